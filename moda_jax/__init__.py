@@ -1,0 +1,52 @@
+"""Moda: modular domain adaptation for measuring text.
+
+The verbs load on first use, so importing `moda_jax.transforms` brings in JAX and no more.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from moda_jax.bundle import Bundle as Bundle
+    from moda_jax.errors import ModaError as ModaError
+    from moda_jax.runtime.progress import show_progress as show_progress
+    from moda_jax.workflows.adapt import Adaptation as Adaptation
+    from moda_jax.workflows.adapt import adapt as adapt
+    from moda_jax.workflows.evaluate import evaluate as evaluate
+    from moda_jax.workflows.export import export as export
+    from moda_jax.workflows.load import load as load
+    from moda_jax.workflows.predict import predict as predict
+    from moda_jax.workflows.predict import predict_batches as predict_batches
+    from moda_jax.workflows.sample import Sample as Sample
+    from moda_jax.workflows.sample import sample as sample
+    from moda_jax.workflows.save import save as save
+    from moda_jax.workflows.train import train as train
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Adaptation": "workflows.adapt",
+    "Bundle": "bundle",
+    "ModaError": "errors",
+    "Sample": "workflows.sample",
+    "adapt": "workflows.adapt",
+    "evaluate": "workflows.evaluate",
+    "export": "workflows.export",
+    "load": "workflows.load",
+    "predict": "workflows.predict",
+    "predict_batches": "workflows.predict",
+    "sample": "workflows.sample",
+    "save": "workflows.save",
+    "show_progress": "runtime.progress",
+    "train": "workflows.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,23 @@
+"""What every layer that holds Arrow tables shares."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute
+
+# The kernels are made at import time, so a type checker cannot see them.
+pc: Any = pyarrow.compute
+
+Rows = TypeVar("Rows", pa.Table, pa.Array)
+
+# Large enough that per-batch set-up is small, small enough that memory stays low.
+BATCH_BYTES = 8 << 20
+_MOST_BATCH_ROWS = 1 << 16
+
+
+def in_batches(table: Rows) -> Iterator[Rows]:
+    """Cut a table or an array into slices of like size. An empty one gives one empty slice."""
+    count = max(1, round(table.nbytes / BATCH_BYTES), -(-len(table) // _MOST_BATCH_ROWS))
+    rows = max(1, -(-len(table) // count))
+    return (table.slice(start, rows) for start in range(0, max(len(table), 1), rows))

@@ -1,0 +1,31 @@
+"""The adapter, which fits an instrument to one domain.
+
+It is written with operators alone, so it serves NumPy and SciPy arrays as well as JAX's,
+and scoring never has to import JAX.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
+    from jaxtyping import Array, Float
+
+
+class Adapter(NamedTuple):
+    """`logits = scale @ scores + bias + features @ weights`.
+
+    An instrument gives one row of scores per head, and `scale` mixes the heads.
+    """
+
+    scale: Float[Array | np.ndarray, " heads"]
+    bias: Float[Array | np.ndarray, " classes"]
+    weights: Float[Array | np.ndarray, "features classes"] | None = None
+
+    def logits(
+        self, scores: Float[Array | np.ndarray, "rows heads classes"], features: Any = None
+    ) -> Float[Any, "rows classes"]:
+        """`features` is any matrix of rows by features, dense or sparse."""
+        logits = (self.scale[:, None] * scores).sum(1) + self.bias
+        return logits if self.weights is None else logits + features @ self.weights

@@ -1,0 +1,1 @@
+"""Pure fitting routines: arrays and pytrees in, arrays and pytrees out."""

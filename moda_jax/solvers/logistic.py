@@ -1,0 +1,133 @@
+"""Penalised logistic regression, with DSNorm and DSBias, for many problems in one pass."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+
+from moda_jax.models.linear import LinearFit
+from moda_jax.solvers.losses import TYPICAL_CURVATURE, cross_entropy
+from moda_jax.solvers.proximal import minimise
+from moda_jax.sparse import SparseMatrix
+from moda_jax.transforms import domain_means, dsbias, dsnorm, label_frequencies
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+
+@partial(jax.jit, static_argnames=("num_classes", "num_domains"))
+def fit_logistic(
+    features: Float[Array, "rows features"] | SparseMatrix,
+    labels: Int[Array, " rows"],
+    num_classes: int,
+    *,
+    l1: Float[ArrayLike, "*#features #problems"] = 0.0,
+    l2: Float[ArrayLike, "*#features #problems"] = 0.0,
+    row_weights: Float[ArrayLike, "rows #problems"] | None = None,
+    domains: Int[Array, " rows"] | None = None,
+    num_domains: int = 1,
+    use_dsnorm: Bool[ArrayLike, "#problems"] = False,
+    use_dsbias: Bool[ArrayLike, "#problems"] = False,
+    tolerance: float = 1e-8,
+    max_steps: int = 2000,
+) -> LinearFit:
+    """Minimise `mean cross-entropy + l1 * |W| + l2 * W**2 / 2`, for each problem.
+
+    Penalties, row weights and the two switches broadcast along a last axis of problems, so
+    a grid of penalties by folds is one call and one compilation. A penalty of shape
+    `(features, problems)` differs by feature; an infinite `l2` leaves a feature out. The
+    intercept is not penalised, and DSBias replaces it. With two classes, the penalty falls
+    on the one vector of log-odds, as in scikit-learn.
+
+    A row of weight zero is unlabelled: it counts towards its domain's mean and gets logits.
+    A domain with only such rows takes its DSBias from their labels, the paper's oracle.
+
+    >>> features, labels = jnp.array([[0.0], [1.0], [2.0], [3.0]]), jnp.array([0, 0, 1, 1])
+    >>> fit = fit_logistic(features, labels, 2, l2=jnp.array([0.1, 1.0]))
+    >>> fit.logits.argmax(1).T.tolist(), fit.converged.tolist()
+    ([[0, 0, 1, 1], [0, 0, 1, 1]], [True, True])
+    """
+    rows, width = features.shape
+    l1, l2 = jnp.atleast_2d(l1)[:, None], jnp.atleast_2d(l2)[:, None]
+    row_weights = jnp.ones((rows, 1)) if row_weights is None else jnp.asarray(row_weights, float)
+    (problems,) = jnp.broadcast_shapes(
+        *(jnp.shape(each)[-1:] for each in (l1, l2, row_weights, use_dsnorm, use_dsbias))
+    )
+    row_weights = jnp.broadcast_to(row_weights, (rows, problems))
+    domains = jnp.zeros(rows, int) if domains is None else domains
+    has_intercept = jnp.logical_not(use_dsbias)
+    outputs = 1 if num_classes == 2 else num_classes
+
+    # An intercept absorbs the pooled mean, and centred features converge much faster.
+    absorbs_mean = has_intercept & jnp.logical_not(use_dsnorm)
+    shares = jnp.bincount(domains, length=num_domains) / rows
+
+    def linear(params: tuple[Array, Array]) -> Array:
+        weights, intercept = params
+        logits = product(features, weights)
+        means = domain_means(logits, domains, num_domains)
+        pooled = (shares[:, None, None] * means).sum(0)
+        return dsnorm(logits, use_dsnorm * means + absorbs_mean * pooled - intercept, domains)
+
+    frequencies = jax.vmap(
+        lambda weights: training_frequencies(labels, num_classes, domains, num_domains, weights),
+        in_axes=1,
+        out_axes=2,
+    )(row_weights)
+    offset = dsbias(jnp.zeros(()), jnp.where(use_dsbias, frequencies, 1), domains)
+    mean, variance = column_moments(features)
+    solution = minimise(
+        linear,
+        partial(cross_entropy, labels=labels, row_weights=row_weights / row_weights.sum(0)),
+        (jnp.zeros((width, outputs, problems)), jnp.zeros((outputs, problems))),
+        offset[:, 1:] - offset[:, :1] if outputs == 1 else offset,
+        curvature=(TYPICAL_CURVATURE * variance[:, None, None], jnp.asarray(TYPICAL_CURVATURE)),
+        l1=(l1, jnp.zeros(())),
+        l2=(l2, jnp.where(has_intercept, 0, jnp.inf)),
+        tolerance=tolerance,
+        max_steps=max_steps,
+    )
+
+    def per_class(values: Array) -> Array:
+        return jnp.concatenate([-values / 2, values / 2], -2) if outputs == 1 else values
+
+    weights, intercept = solution.params
+    intercept -= absorbs_mean * jnp.tensordot(mean, weights, 1)
+    return LinearFit(
+        per_class(weights), per_class(intercept), per_class(solution.outputs), *solution[2:]
+    )
+
+
+def training_frequencies(
+    labels: Int[Array, " rows"],
+    num_classes: int,
+    domains: Int[Array, " rows"],
+    num_domains: int,
+    row_weights: Float[Array, " rows"],
+) -> Float[Array, "domains classes"]:
+    """Label frequencies of the weighted rows, or of all rows where a domain has none."""
+    held_out = jax.ops.segment_sum(row_weights, domains, num_domains) == 0
+    weights = row_weights + held_out[domains]
+    return label_frequencies(labels, num_classes, domains, num_domains, weights=weights)
+
+
+def product(
+    features: Float[Array, "rows features"] | SparseMatrix, weights: Float[Array, "features *rest"]
+) -> Float[Array, "rows *rest"]:
+    if isinstance(features, SparseMatrix):
+        return features @ weights
+    return jnp.tensordot(features, weights, 1, precision="highest")
+
+
+def column_moments(
+    features: Float[Array, "rows features"] | SparseMatrix,
+) -> tuple[Float[Array, " features"], Float[Array, " features"]]:
+    """Each column's mean, and a variance that is kept above zero to scale steps by."""
+    if isinstance(features, SparseMatrix):
+        mean, square = (features.column_sums(power) / features.shape[0] for power in (1, 2))
+    else:
+        mean, square = features.mean(0), (features**2).mean(0)
+    return mean, jnp.maximum(square - mean**2, 1e-3 * square + 1e-12)

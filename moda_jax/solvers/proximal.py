@@ -1,0 +1,132 @@
+"""An accelerated proximal-gradient solver for many linear models at once.
+
+It minimises, for each problem on the last axis of every array,
+
+    loss(offset + linear(params)) + sum(l1 * |params|) + sum(l2 * params**2) / 2
+
+by FISTA (Beck and Teboulle 2009) with gradient restarts (O'Donoghue and Candes 2015).
+Steps are scaled by each parameter's `curvature`, and their length follows the curvature
+met on the way. Since `linear` is linear, the outputs at the extrapolated point come free,
+and a step costs one product and one transposed product.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+Params = TypeVar("Params")
+
+_STEP_GROWTH = 1.15
+# A step is undone when it met this much more curvature than it allowed for.
+_OVERSHOOT = 1.5
+
+
+class Solution(NamedTuple, Generic[Params]):
+    params: Params
+    outputs: Float[Array, "*outputs problems"]
+    objective: Float[Array, " problems"]
+    steps: Int[Array, " problems"]
+    converged: Bool[Array, " problems"]
+
+
+class _State(NamedTuple, Generic[Params]):
+    params: Params
+    previous_params: Params
+    outputs: Float[Array, "*outputs problems"]
+    previous_outputs: Float[Array, "*outputs problems"]
+    streak: Float[Array, " problems"]  # Steps since the momentum was last reset.
+    stiffness: Float[Array, " problems"]  # The inverse of the step length.
+    steps: Int[Array, " problems"]
+    converged: Bool[Array, " problems"]
+
+
+def minimise(
+    linear: Callable[[Params], Float[Array, "*outputs problems"]],
+    loss: Callable[[Float[Array, "*outputs problems"]], Float[Array, " problems"]],
+    zeros: Params,
+    offset: Float[Array, "*outputs problems"],
+    *,
+    curvature: Params,
+    l1: Params,
+    l2: Params,
+    tolerance: Float[ArrayLike, ""],
+    max_steps: Int[ArrayLike, ""],
+) -> Solution[Params]:
+    """Solve every problem, starting from `zeros`, a pytree of the parameters' shapes.
+
+    `curvature`, `l1` and `l2` have the same structure and broadcast against it. `curvature`
+    is a rough guess at the loss's second derivative along each parameter. An
+    infinite `l2` holds a parameter at zero. A problem has converged, and then stands still,
+    once a step promises to lower its objective by less than `tolerance`.
+    """
+    _, transposed = jax.vjp(linear, zeros)
+    l1 = jax.tree.map(lambda l1, l2: jnp.where(jnp.isinf(l2), jnp.inf, l1), l1, l2)
+    l2 = jax.tree.map(lambda l2: jnp.where(jnp.isinf(l2), 0, l2), l2)
+    metric = jax.tree.map(jnp.add, curvature, l2)
+
+    slope_at = jax.grad(lambda outputs: loss(outputs).sum())
+
+    def step(state: _State[Params]) -> _State[Params]:
+        momentum = state.streak / (state.streak + 3)
+        ahead, outputs_ahead = jax.tree.map(
+            lambda now, before: now + momentum * (now - before),
+            (state.params, state.outputs),
+            (state.previous_params, state.previous_outputs),
+        )
+        slope = slope_at(outputs_ahead)
+
+        def shrink(at: Array, gradient: Array, scale: Array, l1: Array, l2: Array) -> Array:
+            pull = (state.stiffness * scale - l2) * at - gradient
+            return (pull - jnp.clip(pull, -l1, l1)) / (state.stiffness * scale)
+
+        params = jax.tree.map(shrink, ahead, transposed(slope)[0], metric, l1, l2)
+        outputs = offset + linear(params)
+
+        length = _total(lambda new, at, scale: scale * (new - at) ** 2, params, ahead, metric)
+        bend = _total(jnp.multiply, outputs - outputs_ahead, slope_at(outputs) - slope)
+        bend += _total(lambda new, at, l2: l2 * (new - at) ** 2, params, ahead, l2)
+        met = bend / jnp.maximum(length, 1e-30)
+        uphill = _total(
+            lambda new, at, old, scale: scale * (at - new) * (new - old),
+            *(params, ahead, state.params, metric),
+        )
+
+        running = ~state.converged
+        accepted = running & (met <= _OVERSHOOT * state.stiffness)
+        moved = jax.tree.map(
+            lambda new, old: jnp.where(accepted, new, old),
+            (params, state.params, outputs, state.outputs),
+            state[:4],
+        )
+        return _State(
+            *moved,
+            streak=jnp.where(accepted, jnp.where(uphill > 0, 0, state.streak + 1), state.streak),
+            stiffness=jnp.where(
+                running, jnp.maximum(state.stiffness / _STEP_GROWTH, 1.1 * met), state.stiffness
+            ),
+            steps=state.steps + running,
+            converged=state.converged | (jnp.maximum(state.stiffness, met) * length <= tolerance),
+        )
+
+    ones = jnp.ones(offset.shape[-1], offset.dtype)
+    start = _State(zeros, zeros, offset, offset, 0 * ones, 3 * ones, 0 * ones.astype(int), ones < 0)
+    end = jax.lax.while_loop(
+        lambda state: jnp.any(~state.converged & (state.steps < max_steps)), step, start
+    )
+    penalty = _total(
+        lambda at, l1, l2: jnp.where(at == 0, 0, l1 * abs(at) + l2 * at**2 / 2), end.params, l1, l2
+    )
+    return Solution(end.params, end.outputs, loss(end.outputs) + penalty, end.steps, end.converged)
+
+
+def _total(function: Callable[..., Array], *trees: object) -> Float[Array, " problems"]:
+    """Map over pytrees and sum everything but the problem axis."""
+    leaves = jax.tree.leaves(jax.tree.map(function, *trees))
+    return sum((leaf.reshape(-1, leaf.shape[-1]).sum(0) for leaf in leaves), start=jnp.zeros(()))

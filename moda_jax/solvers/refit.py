@@ -1,0 +1,86 @@
+"""The convex fit of adapters to labelled rows, many ridges and folds at once."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from moda_jax.models.adapter import Adapter
+from moda_jax.solvers.logistic import column_moments, product
+from moda_jax.solvers.losses import TYPICAL_CURVATURE, cross_entropy
+from moda_jax.solvers.proximal import Solution, minimise
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float, Int
+
+    from moda_jax.sparse import SparseMatrix
+
+
+class Ridges(NamedTuple):
+    """The precision of a normal prior on each part of an adapter. Infinity holds it fixed."""
+
+    scale: Float[Array, "#heads #problems"]
+    bias: Float[Array, "#problems"]
+    weights: Float[Array, "#problems"]
+
+
+@jax.jit
+def fit_adapters(
+    scores: Float[Array, "rows heads classes"],
+    features: Float[Array, "rows features"] | SparseMatrix,
+    labels: Int[Array, " rows"],
+    row_weights: Float[Array, "rows problems"],
+    start: Adapter,
+    ridges: Ridges,
+    tolerance: float = 1e-6,
+    max_steps: int = 500,
+) -> Solution[Adapter]:
+    """Minimise the summed cross-entropy plus ridges on the distance from `start`.
+
+    The loss is a sum, so one ridge suits any number of labels: few labels stay near
+    `start`, and many overrule it. `start` has no `weights`. Every array of the result has
+    a last axis of problems, and `outputs` holds each row's logits, whatever its weight.
+    """
+    heads, classes = scores.shape[1:]
+    problems = row_weights.shape[1]
+    counted = row_weights.max(1) > 0
+    count = jnp.maximum(counted.sum(), 1)
+
+    # Scale and weights act on centred inputs, which leaves the mean logit to the bias alone.
+    mean_score = (counted[:, None, None] * scores).sum(0) / count
+    centred = scores - mean_score
+    spread = (counted[:, None, None] * (centred - centred.mean(2, keepdims=True)) ** 2).sum((0, 2))
+    mean_feature, variance = (moment * len(labels) / count for moment in column_moments(features))
+
+    def linear(change: Adapter) -> Array:
+        assert change.weights is not None
+        bias = change.bias - jnp.tensordot(mean_feature, change.weights, 1)
+        scaled = sum(centred[:, head, :, None] * change.scale[head] for head in range(heads))
+        return product(features, jnp.asarray(change.weights)) + scaled + bias
+
+    solution = minimise(
+        linear,
+        partial(cross_entropy, labels=labels, row_weights=row_weights / count),
+        Adapter(
+            jnp.zeros((heads, problems)),
+            jnp.zeros((classes, problems)),
+            jnp.zeros((features.shape[1], classes, problems)),
+        ),
+        jnp.broadcast_to(start.logits(scores)[..., None], (len(labels), classes, problems)),
+        curvature=jax.tree.map(
+            lambda variance: TYPICAL_CURVATURE * variance + 1e-9,
+            Adapter(spread[:, None] / count, jnp.ones(()), variance[:, None, None]),
+        ),
+        l1=Adapter(*jnp.zeros(3)),
+        l2=Adapter(*(ridge / count for ridge in ridges)),
+        tolerance=tolerance,
+        max_steps=max_steps,
+    )
+    scale, bias, weights = solution.params
+    assert weights is not None
+    bias -= mean_score.T @ scale + jnp.tensordot(mean_feature, weights, 1)
+    fitted = Adapter(start.scale[:, None] + scale, start.bias[:, None] + bias, weights)
+    return solution._replace(params=fitted)
