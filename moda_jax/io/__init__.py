@@ -1,0 +1,1 @@
+"""Files: tables, lexicons and bundle folders."""

@@ -1,0 +1,138 @@
+"""Class, domain and group names, as people type them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.errors import ModaError, listed
+from moda_jax.io.columns import MISSING_MARKS, name_key, text_of
+
+if TYPE_CHECKING:
+    from jaxtyping import Int
+
+BLANK = -1
+MOST_CLASSES, MOST_GROUPS = 500, 1000
+
+_WHOLE_NUMBER = re.compile(r"\+?(-?)0*(\d{1,18})(?:[.,]0{1,2}|\.0*)?")
+
+
+def label_key(label: str) -> str:
+    """Labels with the same key are one class.
+
+    >>> [label_key(label) for label in ("Positive ", "POSITIVE", "1.0", "01", "1.10")]
+    ['positive', 'positive', '1', '1', '1.10']
+    """
+    key = " ".join(name_key(label).split()).replace("\N{MINUS SIGN}", "-")
+    number = _WHOLE_NUMBER.fullmatch(key)
+    return "".join(number.groups()) if number else key
+
+
+def categories(cells: pa.Array) -> tuple[list[str], Int[np.ndarray, " rows"]]:
+    """The sorted names in a column, each in its commonest spelling, and each row's number."""
+    encoded = cells.dictionary_encode()
+    spellings, indices = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    counts = np.bincount(indices, minlength=len(spellings))
+    name_of_key: dict[str, str] = {}
+    for _, spelling in sorted(zip(-counts, spellings, strict=True)):
+        if key := label_key(spelling):
+            name = " ".join(spelling.split())
+            name_of_key.setdefault(key, key if re.fullmatch(r"-?\d+[.,]0*", name) else name)
+    keys = sorted(name_of_key, key=lambda k: (0, int(k)) if _WHOLE_NUMBER.fullmatch(k) else (1, k))
+    number_of_key = {key: number for number, key in enumerate(keys)}
+    numbers = np.array([number_of_key.get(label_key(each), BLANK) for each in spellings], int)
+    return [name_of_key[key] for key in keys], numbers[indices]
+
+
+def groups_of(cells: pa.Array) -> tuple[list[str], Int[np.ndarray, " rows"]]:
+    """As `categories`, but blank cells form a group of their own."""
+    names, numbers = categories(cells)
+    if (numbers == BLANK).any():
+        return [*names, "(blank)"], np.where(numbers == BLANK, len(names), numbers)
+    return names, numbers
+
+
+def grouped_by(
+    table: pa.Table, columns: Sequence[str]
+) -> tuple[list[str], Int[np.ndarray, " rows"]]:
+    """The combinations of values in some columns, named as `"a / b"`, and each row's number."""
+    names, numbers = [()], np.zeros(len(table), int)
+    for column in columns:
+        values, within = groups_of(text_of(table, column, "by"))
+        pairs, numbers = np.unique(numbers * len(values) + within, return_inverse=True)
+        names = [(*names[pair // len(values)], values[pair % len(values)]) for pair in pairs]
+    # A value that holds the separator is quoted, so that two groups never share a name.
+    plain = len(columns) == 1
+    joined = [" / ".join(v if plain or "/" not in v else repr(v) for v in name) for name in names]
+    refuse_identifiers(joined, len(table), MOST_GROUPS, "groups", "by")
+    return joined, numbers
+
+
+def refuse_identifiers(names: Sequence[str], rows: int, most: int, what: str, flag: str) -> None:
+    """Stop early at a column of ids or texts that was given as classes or groups."""
+    if len(names) > most or len(names) > max(rows / 2, 20):
+        raise ModaError(
+            f"There are {len(names):,} different {what} in {rows:,} rows ({listed(names, 3)}), "
+            f"which looks like a column of ids. The limit is {most:,}, with two rows each on "
+            f"average. Check --{flag}."
+        )
+
+
+def class_numbers(cells: pa.Array, classes: Sequence[str]) -> Int[np.ndarray, " rows"]:
+    """Each row's position in `classes`, or `BLANK`."""
+    encoded = cells.dictionary_encode()
+    known = {label_key(name): number for number, name in enumerate(classes)} | {"": BLANK}
+    spellings = encoded.dictionary.to_pylist()
+    unknown = [s for s in spellings if label_key(s) not in known and s not in MISSING_MARKS]
+    if unknown:
+        raise ModaError(
+            f"The labels {listed(unknown, 5)} are not among the model's classes, which are "
+            f"{listed(classes, len(classes))}. Correct the labels, or rename the classes with "
+            f"--classes={classes[0]}:YOUR_NAME,..."
+        )
+    numbers = np.array([known.get(label_key(each), BLANK) for each in spellings], int)
+    return numbers[encoded.indices.to_numpy()]
+
+
+def class_mapping(
+    pairs: str | Mapping[str, object], classes: Sequence[str], flag: str
+) -> dict[int, str]:
+    """Read `class:value,class:value` into values by class number.
+
+    >>> class_mapping("B:0.3, a, or so:0.7", ["a, or so", "b"], "prior")
+    {1: '0.3', 0: '0.7'}
+    """
+    number_of = {label_key(name): number for number, name in enumerate(classes)}
+    if isinstance(pairs, str):
+        items = _split_pairs(pairs, number_of, flag)
+    else:
+        items = [(str(name), str(value)) for name, value in pairs.items()]
+    values: dict[int, str] = {}
+    for name, value in items:
+        if label_key(name) not in number_of:
+            raise ModaError(
+                f"--{flag} names {name.strip()!r}, which is not among the model's classes: "
+                f"{listed(classes, len(classes))}."
+            )
+        if number_of[label_key(name)] in values:
+            raise ModaError(f"--{flag} names {name.strip()!r} twice. Give each class once.")
+        values[number_of[label_key(name)]] = value.strip()
+    return values
+
+
+def _split_pairs(text: str, known: Mapping[str, int], flag: str) -> list[tuple[str, str]]:
+    """Split at commas, and then at a colon. Class names may hold either."""
+    pairs, pending = [], ""
+    for part in text.strip(" ,").split(","):
+        pending += part
+        splits = [(pending[:i], pending[i + 1 :]) for i, mark in enumerate(pending) if mark == ":"]
+        if splits:
+            pairs.append(next((s for s in splits if label_key(s[0]) in known), splits[-1]))
+        pending = "" if splits else pending + ","
+    if pending:
+        raise ModaError(f"Cannot read --{flag}={text}. Write it as class:value,class:value.")
+    return pairs

@@ -1,0 +1,1 @@
+"""Estimates, intervals and tests, on NumPy arrays."""

@@ -1,0 +1,62 @@
+"""Intervals for shares, which hold up for rare classes and small groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate. Its ends are `None` when there are no labels to give any."""
+
+    estimate: float
+    low: float | None = None
+    high: float | None = None
+
+    @staticmethod
+    def spanning(estimate: float, ends: Iterable[float]) -> Interval:
+        """The smallest interval that holds the estimate and all the ends."""
+        values = [float(estimate), *map(float, ends)]
+        return Interval(values[0], min(values), max(values))
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        assert self.low is not None
+        assert self.high is not None
+        return self.low, self.high
+
+
+def wilson(
+    share: Float[np.ndarray, "*k"] | float,
+    unit_variance: Float[np.ndarray, "*k"] | float,
+    level: float,
+) -> Float[np.ndarray, "2 *k"]:
+    """Wilson's (1927) interval for an estimate of variance `unit_variance * p * (1 - p)`.
+
+    For a simple random sample of an endless supply, `unit_variance` is `1 / n`.
+
+    >>> wilson(0.0, 1 / 20, 0.95).round(3).tolist()
+    [0.0, 0.161]
+    """
+    share = np.clip(share, 0, 1)
+    spread = NormalDist().inv_cdf((1 + level) / 2) ** 2 * np.asarray(unit_variance)
+    half = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
+    centre = share + spread / 2
+    return np.clip(np.stack([centre - half, centre + half]) / (1 + spread), 0, 1)
+
+
+def difference(first: Interval, second: Interval) -> Interval:
+    """`first - second` for independent shares, by Newcombe's (1998) method 10."""
+    (low_1, high_1), (low_2, high_2) = first.ends, second.ends
+    estimate = first.estimate - second.estimate
+    below = np.hypot(first.estimate - low_1, high_2 - second.estimate)
+    above = np.hypot(high_1 - first.estimate, second.estimate - low_2)
+    return Interval.spanning(estimate, (estimate - below, estimate + above))

@@ -1,0 +1,133 @@
+"""A classifier's accuracy, macro-F1, kappa, precision and recall, with intervals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from moda_jax.stats.intervals import Interval, wilson
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
+
+    from moda_jax.stats.design import Design
+
+_DRAWS = 1000
+# A prior count of hits, misses and false alarms for each class, which a sample may not show.
+_UNSEEN_CELL = 0.25
+# Folds train on each other's rows, so their errors are correlated. This is the added variance
+# of a row's correctness, per unit of the fit's instability.
+_REFIT_VARIANCE = 1.0
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """Precision is `None` for a class never predicted, and recall for one never seen."""
+
+    accuracy: Interval
+    macro_f1: Interval
+    kappa: Interval | None
+    precision: list[Interval | None]
+    recall: list[Interval | None]
+
+
+def metrics(
+    labels: Int[np.ndarray, " n"],
+    predicted: Int[np.ndarray, " n"],
+    classes: int,
+    design: Design,
+    level: float,
+    instability: float = 0.0,
+) -> Metrics:
+    """`instability` is that of the fit, if the same labels fitted the model."""
+    right = labels == predicted
+    inflation = refit_inflation(right, instability)
+
+    def share_right(rows: Bool[np.ndarray, " n"]) -> Interval | None:
+        if not rows.any():
+            return None
+        weights = design.weights[rows] / design.weights[rows].sum()
+        estimate = min(weights @ right[rows], 1.0)
+        unit_variance = inflation * design.undrawn[rows] @ weights**2
+        return Interval.spanning(estimate, wilson(estimate, unit_variance, level))
+
+    accuracy = share_right(np.ones_like(right))
+    assert accuracy is not None
+    return Metrics(
+        accuracy,
+        *_macro_f1_and_kappa(labels, predicted, classes, design, level, inflation),
+        precision=[share_right(predicted == each) for each in range(classes)],
+        recall=[share_right(labels == each) for each in range(classes)],
+    )
+
+
+def refit_inflation(right: Bool[np.ndarray, " n"], instability: float) -> float:
+    """The variance of a cross-fitted accuracy, over that of a fixed model's."""
+    variance = (right.sum() + 1) * ((~right).sum() + 1) / (len(right) + 2) ** 2
+    return float(1 + _REFIT_VARIANCE * instability / variance)
+
+
+def _macro_f1_and_kappa(
+    labels: np.ndarray,
+    predicted: np.ndarray,
+    classes: int,
+    design: Design,
+    level: float,
+    inflation: float,
+) -> tuple[Interval, Interval | None]:
+    """Intervals from a Bayesian bootstrap of the confusion matrix, at its effective size."""
+    cells, cell_of_row = np.unique(labels * classes + predicted, return_inverse=True)
+    truth, guess = (np.eye(classes)[each] for each in np.divmod(cells, classes))
+    mass = np.bincount(cell_of_row, design.weights)
+    kinds = np.stack([truth * guess, truth * (1 - guess), guess * (1 - truth)])
+    seen = kinds.any((0, 1))  # As in scikit-learn, only these classes enter the mean.
+
+    def statistics(hits: np.ndarray, misses: np.ndarray, false: np.ndarray) -> np.ndarray:
+        f1 = (2 * hits[..., seen] / (2 * hits + misses + false)[..., seen]).mean(-1)
+        actual, called = hits + misses, hits + false
+        chance = (actual * called).sum(-1) / actual.sum(-1) / called.sum(-1)
+        observed = hits.sum(-1) / actual.sum(-1)
+        return np.stack([f1, (observed - chance) / np.maximum(1 - chance, 1e-12)])
+
+    estimates = statistics(*(mass @ kinds))
+    size = 1 / max(inflation * design.unit_variance, 1e-15)
+    rng = np.random.default_rng(0)
+    draws = rng.gamma(mass * size, size=(_DRAWS, len(mass))) @ kinds
+    draws += rng.gamma(_UNSEEN_CELL, size=draws.shape)
+    ends = np.quantile(statistics(*draws), [(1 - level) / 2, (1 + level) / 2], axis=1).T
+    f1, kappa = map(Interval.spanning, estimates, ends)
+    return f1, kappa if seen.sum() > 1 else None
+
+
+def confusion_matrix(
+    labels: Int[np.ndarray, " n"], predicted: Int[np.ndarray, " n"], classes: int
+) -> Int[np.ndarray, "true predicted"]:
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+@dataclass(frozen=True)
+class CalibrationBin:
+    rows: int
+    confidence: float
+    accuracy: Interval
+
+
+def calibration(
+    labels: Int[np.ndarray, " n"],
+    probabilities: Float[np.ndarray, "n classes"],
+    weights: Float[np.ndarray, " n"],
+    level: float,
+) -> list[CalibrationBin]:
+    """Accuracy against confidence, in bins of about 50 rows or more."""
+    confidence, right = probabilities.max(1), probabilities.argmax(1) == labels
+    bins = []
+    for rows in np.array_split(
+        np.argsort(confidence, kind="stable"), np.clip(len(labels) // 50, 1, 10)
+    ):
+        shares = weights[rows] / weights[rows].sum()
+        accuracy = min(shares @ right[rows], 1.0)
+        interval = Interval.spanning(accuracy, wilson(accuracy, shares @ shares, level))
+        bins.append(CalibrationBin(len(rows), float(shares @ confidence[rows]), interval))
+    return bins

@@ -1,0 +1,25 @@
+"""From logits, with classes on the second axis, to probabilities and losses."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+
+def softmax(
+    logits: Float[np.ndarray, "rows classes *rest"],
+) -> Float[np.ndarray, "rows classes *rest"]:
+    # `scipy.special` has this too, but takes longer to import than a small table takes to score.
+    powers = np.exp(logits - logits.max(1, keepdims=True))
+    return powers / powers.sum(1, keepdims=True)
+
+
+def log_losses(
+    logits: Float[np.ndarray, "rows classes *rest"], labels: Int[np.ndarray, " rows"]
+) -> Float[np.ndarray, "rows *rest"]:
+    """Each row's cross-entropy, capped so that one wild row cannot decide a comparison."""
+    return -np.log(softmax(logits)[np.arange(len(labels)), labels] + 1e-6)

@@ -1,0 +1,1 @@
+"""Text in, arrays out: cleaning, tokens, vocabularies and features."""

@@ -1,0 +1,108 @@
+"""Weighted bag-of-words features."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from moda_jax.text.cleaning import Tokenizer
+from moda_jax.text.selection import (
+    MIN_DOCUMENTS,
+    candidate_terms,
+    document_frequencies,
+    is_excluded,
+)
+from moda_jax.text.tokens import Tokens
+from moda_jax.text.vocabulary import Vocabulary, positions_in
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+# Pairs and stems repeat part of what the words say, so they count for less.
+_WEIGHT_OF_KIND = np.array([1.0, 0.7, 0.6])
+# Brings a document's features to a length near 1, the scale that penalties are stated on.
+_TYPICAL_NORM = 7.0
+
+
+@dataclass(frozen=True)
+class TextRules:
+    """How texts become features.
+
+    With `binary`, a term is 1 if it is present. With `tfidf` it is `1 + log(count)`, times
+    its inverse document frequency, over the square root of the document's length in words.
+    Unlike the usual L2 norm, that length does not depend on the vocabulary, so terms can be
+    added and dropped without changing any other feature.
+    """
+
+    tokenizer: Tokenizer
+    weighting: Literal["binary", "tfidf"]
+    pairs: bool
+    stem_lengths: tuple[int, ...]
+    max_terms: int
+
+
+@dataclass(frozen=True)
+class Featuriser:
+    rules: TextRules
+    vocabulary: Vocabulary
+    term_weights: Float[np.ndarray, " terms"]
+
+    def features(self, tokens: Tokens) -> csr_array:
+        return _weigh(self.vocabulary.count(tokens), tokens, self.rules, self.term_weights)
+
+    def select(self, columns: Int[np.ndarray, " kept"]) -> Featuriser:
+        vocabulary = Vocabulary(self.vocabulary.terms.take(columns))
+        return Featuriser(self.rules, vocabulary, self.term_weights[columns])
+
+    def extended(self, other: Featuriser) -> tuple[Featuriser, Int[np.ndarray, " other_terms"]]:
+        """Append the terms that only `other` has, and give the column of each of its terms."""
+        columns = positions_in(other.vocabulary.terms, self.vocabulary.terms).copy()
+        new = columns < 0
+        columns[new] = len(self.vocabulary) + np.arange(new.sum())
+        terms = pa.concat_arrays([self.vocabulary.terms, other.vocabulary.terms.filter(new)])
+        weights = np.concatenate([self.term_weights, other.term_weights[new]])
+        return Featuriser(self.rules, Vocabulary(terms), weights), columns
+
+
+def learn_featuriser(
+    tokens: Tokens,
+    rules: TextRules,
+    excluded: Sequence[str] = (),
+) -> tuple[Featuriser, csr_array]:
+    """Choose and weigh the terms of a corpus, and give its features too."""
+    terms = candidate_terms(tokens, pairs=rules.pairs, stem_lengths=rules.stem_lengths)
+    if len(excluded):
+        terms = terms.filter(~is_excluded(terms, excluded, rules.tokenizer))
+    candidates = Vocabulary(terms[: 4 * rules.max_terms])
+    counts = candidates.count(tokens)
+
+    groups = tokens.duplicate_groups
+    frequencies = document_frequencies(counts, groups)
+    kept = np.flatnonzero(frequencies >= MIN_DOCUMENTS)[: rules.max_terms]
+    weights = np.ones(len(candidates), np.float32)
+    if rules.weighting == "tfidf":
+        rarity = 1 + np.log((2 + groups.max(initial=0)) / (1 + frequencies))
+        weights *= rarity * _WEIGHT_OF_KIND[candidates.kinds] / _TYPICAL_NORM
+    featuriser = Featuriser(rules, candidates, weights).select(kept)
+    return featuriser, _weigh(counts[:, kept], tokens, rules, featuriser.term_weights)
+
+
+def _weigh(
+    counts: csr_array, tokens: Tokens, rules: TextRules, term_weights: Float[np.ndarray, " terms"]
+) -> csr_array:
+    """Turn counts into features, in place."""
+    values = counts.data
+    if rules.weighting == "binary":
+        values[:] = term_weights[counts.indices]
+        return counts
+    np.log(values, out=values)
+    values += 1
+    values *= term_weights[counts.indices]
+    shrink = (tokens.documents.lengths + 1).astype(np.float32) ** -0.5
+    values *= np.repeat(shrink, np.diff(counts.indptr))
+    return counts

@@ -1,0 +1,87 @@
+"""Which terms of a corpus may enter a vocabulary."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.arrow import pc
+from moda_jax.text.cleaning import Tokenizer
+from moda_jax.text.tokens import Tokens, tokenize
+from moda_jax.text.vocabulary import stems_of
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Int
+    from scipy.sparse import csr_array
+
+# Rarer terms can give documents back: those of one document share a weight, and chain up.
+MIN_DOCUMENTS = 3
+
+# Numbers of three digits or more, years aside, are parts of addresses and telephone numbers.
+_LONG_NUMBER, _YEAR = r"\p{Nd}{3}", r"^(?:19|20)\d\ds?$"
+_LONGEST_WORD = 40
+
+
+def candidate_terms(tokens: Tokens, *, pairs: bool, stem_lengths: Sequence[int]) -> pa.Array:
+    """Terms that occur often enough to be in `MIN_DOCUMENTS` documents, commonest first."""
+    words, values = tokens.words, tokens.documents.values
+    numeric = pc.and_not(*(pc.match_substring_regex(words, each) for each in (_LONG_NUMBER, _YEAR)))
+    allowed = pc.and_not(pc.less_equal(pc.utf8_length(words), _LONGEST_WORD), numeric)
+    word_counts = np.bincount(values, minlength=len(words)) * allowed.to_numpy(zero_copy_only=False)
+    terms, counts = [words], [word_counts]
+
+    for length in stem_lengths:
+        stems = stems_of(words, length).dictionary_encode()
+        terms.append(stems.dictionary)
+        numbers = stems.indices.fill_null(-1).to_numpy() + 1
+        counts.append(np.bincount(numbers, word_counts, len(stems.dictionary) + 1)[1:])
+
+    if pairs:
+        usable = np.append((word_counts >= MIN_DOCUMENTS)[values], False)
+        starts_pair = usable & np.roll(usable, -1)
+        starts_pair[tokens.documents.offsets - 1] = False
+        keys = values[:-1] * np.int64(len(words)) + values[1:]
+        keys, pair_counts = np.unique(keys[starts_pair[: len(keys)]], return_counts=True)
+        common = pair_counts >= MIN_DOCUMENTS
+        first, second = np.divmod(keys[common], len(words))
+        terms.append(pc.binary_join_element_wise(words.take(first), words.take(second), " "))
+        counts.append(pair_counts[common])
+
+    table = pa.table({"term": pa.concat_arrays(terms), "count": np.concatenate(counts)})
+    table = table.filter(pc.greater_equal(table["count"], MIN_DOCUMENTS))
+    # Ties go by spelling: the order of first appearance would spell out the first document.
+    return table.sort_by([("count", "descending"), ("term", "ascending")])["term"].combine_chunks()
+
+
+def document_frequencies(
+    counts: csr_array, groups: Int[np.ndarray, " rows"]
+) -> Int[np.ndarray, " terms"]:
+    """How many distinct documents hold each term, given the documents' duplicate groups."""
+    repeats = np.setdiff1d(np.arange(len(groups)), np.unique(groups, return_index=True)[1])
+    frequencies = np.zeros(np.shape(counts)[1], int)
+    np.add.at(frequencies, counts.indices, 1)
+    np.subtract.at(frequencies, counts[repeats].indices, 1)
+    return frequencies
+
+
+def is_excluded(
+    terms: pa.Array, excluded: Sequence[str], tokenizer: Tokenizer
+) -> Bool[np.ndarray, " terms"]:
+    """Mark the terms that would show an excluded word or phrase.
+
+    A word takes its stems and its pairs with it. A phrase takes its own pairs only.
+    """
+    banned: set[str] = set()
+    for words in tokenize(pa.array(excluded, pa.string()), tokenizer).to_lists():
+        banned.update(" ".join(pair) for pair in pairwise(words))
+        if len(words) == 1:
+            banned.update([*words, *(words[0][: end + 1] + "*" for end in range(len(words[0])))])
+    value_set = pa.array(sorted(banned), pa.string())
+    halves = pc.split_pattern(terms, " ")
+    marked = pc.is_in(terms, value_set).to_numpy(zero_copy_only=False)
+    marked[pc.list_parent_indices(halves).filter(pc.is_in(halves.values, value_set))] = True
+    return marked
