@@ -1,0 +1,8 @@
+"""`python -m moda_jax` is the `moda` command."""
+
+import sys
+
+from moda_jax.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())

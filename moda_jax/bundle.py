@@ -1,0 +1,115 @@
+"""A bundle: an instrument, its class names, and perhaps an adapter for one domain."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+import moda_jax
+from moda_jax.errors import ModaError, listed
+from moda_jax.instruments.base import Instrument, Reading, TrainingFacts
+from moda_jax.instruments.columns import Columns
+from moda_jax.instruments.linear.instrument import Linear
+from moda_jax.io.bundle_folder import Stored
+from moda_jax.io.labels import class_mapping, label_key
+from moda_jax.models.adapter import Adapter
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+_INSTRUMENTS: dict[str, type[Instrument]] = {kind.kind: kind for kind in (Linear, Columns)}
+
+
+@dataclass(frozen=True)
+class AdaptationFacts:
+    """What the consumer did, for the model card."""
+
+    method: str
+    rows: int
+    labelled: int
+    accuracy: float | None
+
+
+@dataclass(frozen=True)
+class _Metadata:
+    moda_version: str
+    classes: tuple[str, ...]
+    kind: str
+    instrument: dict[str, Any]
+    training: TrainingFacts | None
+    adaptation: AdaptationFacts | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bundle:
+    """A model that can be saved, shared, adapted and applied."""
+
+    classes: tuple[str, ...]
+    instrument: Instrument
+    training: TrainingFacts | None = None
+    adapter: Adapter | None = None
+    adaptation: AdaptationFacts | None = None
+
+    def __repr__(self) -> str:
+        adapted = f", adapted by {self.adaptation.method}" if self.adaptation else ""
+        return f"<Bundle: {self.instrument.kind}, classes {listed(self.classes, 8)}{adapted}>"
+
+    def logits(self, reading: Reading) -> Float[np.ndarray, "rows classes"]:
+        if self.adapter is None:
+            return reading.scores[:, 0]
+        return self.adapter.logits(reading.scores, reading.features)
+
+    def renamed(self, classes: str | Mapping[str, object] | None) -> Bundle:
+        """Give some or all of the classes other names."""
+        new = class_mapping(classes or {}, self.classes, "classes")
+        names = tuple(new.get(number, name) for number, name in enumerate(self.classes))
+        if len({label_key(name) for name in names} - {""}) < len(names):
+            raise ModaError(f"--classes gives {listed(names)}. Each class needs a name of its own.")
+        return replace(self, classes=names)
+
+    def stored(self) -> Stored:
+        settings, arrays, terms = self.instrument.stored()
+        if self.adapter is not None:
+            scale, bias, weights = self.adapter
+            arrays |= {"adapter.scale": np.asarray(scale), "adapter.bias": np.asarray(bias)}
+            if weights is not None:
+                used = np.flatnonzero(weights.any(1))
+                arrays |= {"adapter.features": used, "adapter.weights": np.asarray(weights[used])}
+        metadata = _Metadata(
+            moda_jax.__version__,
+            self.classes,
+            self.instrument.kind,
+            settings,
+            self.training,
+            self.adaptation,
+        )
+        return Stored(msgspec.to_builtins(metadata), arrays, terms)
+
+    @staticmethod
+    def restore(stored: Stored) -> Bundle:
+        """Raise `ValueError` or `LookupError` if the parts do not fit together."""
+        metadata, arrays = msgspec.convert(stored.metadata, _Metadata), stored.arrays
+        if metadata.kind not in _INSTRUMENTS:
+            raise ModaError(f"This Moda has no model of the kind {metadata.kind!r}. Upgrade Moda.")
+        instrument = _INSTRUMENTS[metadata.kind].restore(
+            stored._replace(metadata=metadata.instrument)
+        )
+        features, heads, classes = instrument.shape
+
+        anchor = instrument.anchor
+        per_class = [metadata.classes, anchor and anchor.frequencies, anchor and anchor.centre]
+        if any(values is not None and len(values) != classes for values in per_class):
+            raise ValueError("the classes do not fit the arrays")
+        adapter = None
+        if "adapter.scale" in arrays:
+            weights = None
+            if "adapter.weights" in arrays:
+                weights = np.zeros((features, classes), np.float32)
+                weights[arrays["adapter.features"]] = arrays["adapter.weights"]
+            scale, bias = arrays["adapter.scale"], arrays["adapter.bias"]
+            adapter = Adapter(scale.reshape(heads), bias.reshape(classes), weights)
+        return Bundle(metadata.classes, instrument, metadata.training, adapter, metadata.adaptation)

@@ -1,0 +1,1 @@
+"""The `moda` command: flags in, one workflow call, a summary out."""

@@ -1,0 +1,81 @@
+"""Each command checks where it will write, calls one verb, and gives the text to print."""
+
+import json as json_module
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+import moda_jax
+from moda_jax.cli import summaries
+from moda_jax.io.bundle_folder import BUNDLE_FILES
+from moda_jax.io.outputs import check_folder
+from moda_jax.io.tables import read_table
+from moda_jax.io.writers import check_table_target, write_table
+
+
+def train(out: Path, **flags: Any) -> str:
+    check_folder(out, BUNDLE_FILES, _inputs(flags))
+    bundle = moda_jax.train(**flags)
+    moda_jax.save(bundle, out)
+    return f"{summaries.of_training(bundle)}\n\nWrote the bundle and its model card to {out}"
+
+
+def sample(out: Path, **flags: Any) -> str:
+    check_table_target(out, _inputs(flags))
+    drawn = moda_jax.sample(**_without_domain(flags))
+    moda_jax.save(drawn, out)
+    return (
+        f"{summaries.of_sample(drawn)}\n\nWrote {len(drawn.table):,} rows to {out}. Fill in "
+        f"{drawn.label_column!r} from the top down, and give the file to `moda adapt --labels`."
+    )
+
+
+def adapt(out: Path, bundle: Path | None = None, **flags: Any) -> str:
+    from moda_jax.workflows.save import ADAPTATION_FILES
+
+    check_folder(out, ADAPTATION_FILES, [bundle, *_inputs(flags)])
+    result = moda_jax.adapt(bundle, **_without_domain(flags))
+    moda_jax.save(result, out)
+    return (
+        f"{summaries.of_estimates(result.estimates)}\n\n"
+        f"Wrote report.html, estimates.json, predictions.csv and bundle/ to {out}"
+    )
+
+
+def predict(out: Path, label_column: str = "", **flags: Any) -> str:
+    check_table_target(out, _inputs(flags))
+    rows = 0
+
+    def counted() -> Iterator[pa.Table]:
+        nonlocal rows
+        for batch in moda_jax.predict_batches(**_without_domain(flags)):
+            rows += len(batch)
+            yield batch
+
+    write_table(out, counted())
+    return f"Wrote predictions for {rows:,} rows to {out}"
+
+
+def evaluate(json: bool = False, **flags: Any) -> str:
+    result = moda_jax.evaluate(**_without_domain(flags))
+    return json_module.dumps(result, indent=2) if json else summaries.of_evaluation(result)
+
+
+def export(out: Path, **flags: Any) -> str:
+    check_table_target(out, _inputs(flags))
+    lexicon = moda_jax.export(**flags)
+    write_table(out, [read_table(lexicon)], choices={})
+    return f"Wrote {len(lexicon):,} terms to {out}"
+
+
+def _inputs(flags: dict[str, Any]) -> list[Path]:
+    return [
+        value for value in (*flags.values(), *flags.get("labels", ())) if isinstance(value, Path)
+    ]
+
+
+def _without_domain(flags: dict[str, Any]) -> dict[str, Any]:
+    """Every command takes the column flags, so that one flag file serves them all."""
+    return {name: value for name, value in flags.items() if name != "domain_column"}

@@ -1,0 +1,159 @@
+"""Every command and flag. A flag that is not given takes the default of its Python function."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+from absl import flags
+from absl.flags import argparse_flags
+
+import moda_jax
+from moda_jax.errors import ModaError
+
+
+class Command(NamedTuple):
+    """`out` describes `--out`, for a command that writes."""
+
+    summary: str
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+    out: str = ""
+
+
+_COLUMNS = ("text_column", "label_column", "domain_column")
+
+COMMANDS = {
+    "demo": Command(
+        "Run the whole loop on real text.",
+        (),
+        ("out",),
+        "Folder for the files (default moda-demo).",
+    ),
+    "train": Command(
+        "Tune and train a model on several domains, and write a bundle.",
+        ("data", "out"),
+        ("model", "recipe", "head", "dsnorm", "exclude_terms", *_COLUMNS, "seed"),
+        "Folder for the bundle.",
+    ),
+    "sample": Command(
+        "Draw the random rows to label.",
+        ("data", "out"),
+        ("n", "by", "extend", "bundle", "classes", "level", *_COLUMNS, "seed"),
+        "File for the sample, such as sample.xlsx or sample.csv.",
+    ),
+    "adapt": Command(
+        "Adapt a model to a table, and estimate its accuracy and the class shares.",
+        ("data", "out"),
+        (
+            *("bundle", "labels", "train_labels", "method", "prior", "by", "level", "classes"),
+            *("score_columns", "prediction_column", "exclude_terms", *_COLUMNS, "seed"),
+        ),
+        "Folder for the adapted bundle, the predictions, the estimates and the report.",
+    ),
+    "predict": Command(
+        "Score any amount of text.",
+        ("bundle", "data", "out"),
+        ("classes", *_COLUMNS),
+        "File for the predictions, in the format of its extension.",
+    ),
+    "evaluate": Command(
+        "Measure a model on labelled text, or test it against another.",
+        ("bundle", "data"),
+        ("against", "classes", "against_classes", "level", "json", *_COLUMNS, "seed"),
+    ),
+    "export": Command(
+        "Write a linear model as a lexicon.",
+        ("bundle", "out"),
+        ("format", "classes"),
+        "File for the lexicon, in the format of its extension.",
+    ),
+}
+
+
+def path(text: str) -> Path:
+    if not text.strip():
+        raise ValueError
+    return Path(text).expanduser()  # A shell leaves the tilde of `--flag=~/file` alone.
+
+
+def paths(text: str) -> list[Path]:
+    return [path(text)] if path(text).exists() else [path(each.strip()) for each in text.split(",")]
+
+
+_BOOLEAN = {"nargs": "?", "const": True, "type": flags.BooleanParser().parse, "metavar": "BOOL"}
+_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "against": ("A second bundle to compare with, by McNemar's test.", {"type": path}),
+    "against_classes": ("As --classes, for the second bundle.", {}),
+    "bundle": ("A bundle folder or a lexicon file.", {"type": path}),
+    "by": ("Columns whose values form groups, such as outlet,year.", {}),
+    "classes": (
+        "New names for the model's classes, such as LABEL_0:negative,LABEL_1:positive.",
+        {},
+    ),
+    "data": ("A table, or a folder of .txt files.", {"type": path}),
+    "domain_column": ("Column of domains (default domain). Only train reads it.", {}),
+    "dsnorm": ("Centre features in each domain (default true). --nodsnorm turns it off.", _BOOLEAN),
+    "exclude_terms": ("File of words and phrases to keep out of the bundle.", {"type": path}),
+    "extend": ("An earlier sample to add rows to. --n is then the new total.", {"type": path}),
+    "format": ("lexicon (default).", {}),
+    "head": ("dsbias (default), intercept, dr or gr.", {}),
+    "json": ("Print JSON in place of tables.", _BOOLEAN),
+    "label_column": ("Column of labels (default label).", {}),
+    "labels": (
+        "A filled-in sample, or one per coder with commas between (default: the label column).",
+        {"type": paths, "action": "extend"},
+    ),
+    "level": ("Confidence level of every interval (default 0.95).", {"type": float}),
+    "method": ("auto (default), bias or refit.", {}),
+    "model": ("linear (default).", {}),
+    "n": ("Number of rows to draw (default 250).", {"type": int}),
+    "out": ("", {"type": path}),
+    "prediction_column": ("Column of another model's predicted labels, in place of --bundle.", {}),
+    "prior": ("Class shares known from elsewhere, such as a:0.7,b:0.3.", {}),
+    "recipe": ("best (default) or paper.", {}),
+    "score_columns": ("Columns of another model's probabilities, in place of --bundle.", {}),
+    "seed": ("Seed of every random choice (default 0).", {"type": int}),
+    "text_column": ("Column of texts (default text). title,body joins two.", {}),
+    "train_labels": ("Table of labelled rows that were not drawn at random.", {"type": path}),
+}
+
+
+class _Parser(argparse_flags.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ModaError(f"{message}. See `{self.prog} --help`.")
+
+
+def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
+    """The command's name, and the flags that were given."""
+    shared: dict[str, Any] = {"allow_abbrev": False, "argument_default": argparse.SUPPRESS}
+    parser = _Parser(
+        prog="moda",
+        description="Adapt a text classifier to your text, and measure with honest intervals.",
+        epilog="--flagfile=FILE reads further flags, one a line.",
+        inherited_absl_flags=flags.FlagValues(),
+        **shared,
+    )
+    parser.add_argument("--version", action="version", version=f"moda {moda_jax.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        inner = commands.add_parser(
+            name,
+            help=command.summary,
+            description=command.summary,
+            inherited_absl_flags=None,
+            **shared,
+        )
+        for flag in (*command.required, *command.optional):
+            text, options = _FLAGS[flag]
+            inner.add_argument(
+                f"--{flag}", help=text or command.out, required=flag in command.required, **options
+            )
+            if options is _BOOLEAN:
+                inner.add_argument(
+                    f"--no{flag}", dest=flag, action="store_false", help=argparse.SUPPRESS
+                )
+    try:
+        given = vars(parser.parse_args(arguments or ["--help"]))
+    except flags.Error as error:
+        raise ModaError(str(error)) from error
+    return given.pop("command"), given

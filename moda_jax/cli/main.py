@@ -1,0 +1,38 @@
+"""The entry point: parse, run one command, and turn a user's mistake into one message."""
+
+import io
+import sys
+import warnings
+from importlib import import_module
+
+from moda_jax.cli.flags import parse
+from moda_jax.errors import ModaError, ModaWarning
+from moda_jax.runtime.cache import keep_compiled_programs
+from moda_jax.runtime.progress import show_progress
+
+
+def main(arguments: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        name, flags = parse(sys.argv[1:] if arguments is None else arguments)
+        keep_compiled_programs()
+        # Imported after parsing, so that --help is instant.
+        module = import_module("moda_jax.cli.demo" if name == "demo" else "moda_jax.cli.commands")
+        with show_progress(), warnings.catch_warnings():
+            warnings.simplefilter("always", ModaWarning)
+            warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
+            print(getattr(module, name)(**flags))
+    except ModaError as error:
+        _say(f"moda: {error}")
+        return 2
+    except OSError as error:
+        _say(f"moda: {error}. Check the path, its permissions, and the space on the disk.")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)

@@ -1,0 +1,121 @@
+"""What every instrument provides. Nothing above this layer asks which kind it holds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+    from jaxtyping import Float, Int
+    from scipy.sparse import csr_array
+
+    from moda_jax.io.bundle_folder import Stored
+
+
+class Reading(NamedTuple):
+    """An instrument's view of some rows.
+
+    The first head scores rows as they come. The last is the one made for adapting, and may
+    be the same. `familiarity` is how much of each row the instrument knows, from 0 to 1,
+    and `lengths` how much there is of it: 0 for an empty row.
+    """
+
+    scores: Float[np.ndarray, "rows heads classes"]
+    features: Float[np.ndarray, "rows features"] | csr_array
+    familiarity: Float[np.ndarray, " rows"]
+    lengths: Int[np.ndarray, " rows"]
+
+
+class Lexicon(NamedTuple):
+    """Features that are terms: the value of one occurrence, and what it adds to the scores."""
+
+    terms: pa.Array
+    values: Float[np.ndarray, " terms"]
+    scores: Float[np.ndarray, "terms heads classes"]
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """What the last head's scores already contain.
+
+    `frequencies` are the label frequencies. With DSNorm, `centre` is the mean score that
+    the head expects of every domain.
+    """
+
+    frequencies: tuple[float, ...]
+    centre: tuple[float, ...] | None
+
+
+class Instrument(Protocol):
+    kind: ClassVar[str]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The numbers of features, heads and classes."""
+        ...
+
+    @property
+    def anchor(self) -> Anchor | None:
+        """`None` when nobody knows which label frequencies the scores contain."""
+        ...
+
+    def columns(self, text_columns: Sequence[str]) -> Sequence[str]:
+        """The columns of a table that the instrument reads."""
+        ...
+
+    def inputs(self, table: pa.Table, text_columns: Sequence[str]) -> pa.Array:
+        """One value per row, from those columns."""
+        ...
+
+    def read(self, inputs: pa.Array) -> Reading: ...
+
+    def specialised(
+        self, inputs: pa.Array, excluded_terms: Sequence[str]
+    ) -> tuple[Self, Int[np.ndarray, " usable"]]:
+        """Prepare to learn from these labelled rows, without changing any score.
+
+        Gives an instrument that may have more features, and those of its features that an
+        adapter can weigh without giving the rows away.
+        """
+        ...
+
+    def lexicon(self) -> Lexicon | None:
+        """`None` when the features are not terms."""
+        ...
+
+    def stored(self) -> Stored: ...
+
+    @classmethod
+    def restore(cls, stored: Stored) -> Self:
+        """Raise `ValueError` or `KeyError` if the parts do not fit together."""
+        ...
+
+
+@dataclass(frozen=True)
+class DomainFacts:
+    """A training domain. Accuracies are cross-validated, and `None` where there is none."""
+
+    name: str
+    rows: int
+    label_frequencies: tuple[float, ...]
+    in_domain_accuracy: float | None
+    held_out_accuracy: float | None
+    held_out_adapted_accuracy: float | None
+
+
+@dataclass(frozen=True)
+class TrainingFacts:
+    """What the producer did, for the model card."""
+
+    recipe: str
+    head: str
+    dsnorm: bool
+    chosen: str
+    chosen_by: str
+    converged: bool
+    seed: int
+    domains: tuple[DomainFacts, ...]
+    top_words: tuple[tuple[str, ...], ...]

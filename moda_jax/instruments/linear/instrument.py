@@ -1,0 +1,117 @@
+"""A linear model over terms: one that Moda trained, or somebody's lexicon."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.instruments.base import Anchor, Lexicon, Reading
+from moda_jax.io.bundle_folder import Stored
+from moda_jax.io.columns import joined_text
+from moda_jax.text.features import Featuriser, TextRules, learn_featuriser
+from moda_jax.text.tokens import Tokens, tokenize
+from moda_jax.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+
+@dataclass(frozen=True)
+class _Settings:
+    text_rules: TextRules
+    anchor: Anchor | None
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """`weights` covers the first terms. Any others came from a consumer's labelled texts."""
+
+    kind: ClassVar[str] = "linear"
+
+    featuriser: Featuriser
+    weights: Float[np.ndarray, "source_terms heads classes"]
+    intercepts: Float[np.ndarray, "heads classes"]
+    anchor: Anchor | None
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return (len(self.featuriser.vocabulary), *self.intercepts.shape)
+
+    def columns(self, text_columns: Sequence[str]) -> Sequence[str]:
+        return text_columns
+
+    def inputs(self, table: pa.Table, text_columns: Sequence[str]) -> pa.Array:
+        return joined_text(table, text_columns, "text_column", "\n")
+
+    def read(self, inputs: pa.Array) -> Reading:
+        tokens = tokenize(inputs, self.featuriser.rules.tokenizer)
+        features = self.featuriser.features(tokens)
+        weights = self._all_weights().reshape(self.shape[0], -1)
+        scores = (features @ weights).reshape(len(inputs), *self.intercepts.shape)
+        familiarity = self._familiarity(tokens, scores)
+        return Reading(scores + self.intercepts, features, familiarity, tokens.documents.lengths)
+
+    def specialised(
+        self, inputs: pa.Array, excluded_terms: Sequence[str]
+    ) -> tuple[Self, Int[np.ndarray, " usable"]]:
+        source = self.featuriser
+        if len(self.weights) < len(source.vocabulary):
+            source = source.select(np.arange(len(self.weights)))
+        tokens = tokenize(inputs, source.rules.tokenizer)
+        featuriser, usable = source.extended(
+            learn_featuriser(tokens, source.rules, excluded_terms)[0]
+        )
+        return replace(self, featuriser=featuriser), usable
+
+    def lexicon(self) -> Lexicon:
+        values = self.featuriser.term_weights
+        scores = values[:, None, None] * self._all_weights()
+        return Lexicon(self.featuriser.vocabulary.terms, values, scores)
+
+    def stored(self) -> Stored:
+        arrays = {
+            "term_weights": self.featuriser.term_weights,
+            "weights": self.weights,
+            "intercepts": self.intercepts,
+        }
+        settings = msgspec.to_builtins(_Settings(self.featuriser.rules, self.anchor))
+        return Stored(settings, arrays, self.featuriser.vocabulary.terms)
+
+    @classmethod
+    def restore(cls, stored: Stored) -> Self:
+        settings = msgspec.convert(stored.metadata, _Settings)
+        values, weights, intercepts = map(
+            stored.arrays.__getitem__, ("term_weights", "weights", "intercepts")
+        )
+        if (
+            values.shape != (len(stored.terms),)
+            or weights.ndim != 3
+            or weights.shape[1:] != intercepts.shape
+            or len(weights) > len(values)
+        ):
+            raise ValueError("the arrays do not fit the vocabulary")
+        featuriser = Featuriser(settings.text_rules, Vocabulary(stored.terms), values)
+        return cls(featuriser, weights, intercepts, settings.anchor)
+
+    def _all_weights(self) -> Float[np.ndarray, "terms heads classes"]:
+        added = self.shape[0] - len(self.weights)
+        return np.pad(self.weights, ((0, added), (0, 0), (0, 0))) if added else self.weights
+
+    def _familiarity(self, tokens: Tokens, sums: np.ndarray) -> Float[np.ndarray, " rows"]:
+        """The share of a row's words that the producer saw; for a lexicon, whether any scored."""
+        documents = tokens.documents
+        filled = np.flatnonzero(documents.lengths)
+        familiarity = np.zeros(len(documents), np.float32)
+        if self.anchor is None:
+            familiarity[filled] = sums[filled].any((1, 2))
+        else:
+            columns = self.featuriser.vocabulary.columns_of_words(tokens.words)
+            known = ((columns >= 0) & (columns < len(self.weights))).astype(np.float32)
+            hits = np.add.reduceat(known[documents.values], documents.offsets[filled])
+            familiarity[filled] = hits / documents.lengths[filled]
+        return familiarity

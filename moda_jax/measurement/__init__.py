@@ -1,0 +1,1 @@
+"""From an instrument and some labels to an adapter and its estimates."""

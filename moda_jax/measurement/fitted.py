@@ -1,0 +1,47 @@
+"""What goes into an adaptation method, and what comes out."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
+    from scipy.sparse import csr_array
+
+    from moda_jax.models.adapter import Adapter
+
+
+class Examples(NamedTuple):
+    """Labelled rows as an instrument reads them, with only the features an adapter may use.
+
+    `weights` undo unequal chances of being drawn, and average 1. Rows that are not
+    `random` help to fit, and are never held out while there are rows that are.
+    """
+
+    scores: Float[np.ndarray, "rows heads classes"]
+    features: Float[np.ndarray, "rows features"] | csr_array
+    labels: Int[np.ndarray, " rows"]
+    weights: Float[np.ndarray, " rows"]
+    random: Bool[np.ndarray, " rows"]
+
+    def folds(self, count: int, seed: int) -> Int[np.ndarray, " rows"]:
+        """Each row's fold, or -1. Folds are by row: keeping duplicates together breaks coverage."""
+        held_out = np.flatnonzero(self.random if self.random.any() else ~self.random)
+        folds = np.full(len(self.labels), -1)
+        folds[np.random.default_rng(seed).permutation(held_out)] = np.arange(len(held_out)) % count
+        return folds
+
+
+class Fitted(NamedTuple):
+    """An adapter fitted on all the examples, and each example's logits from one that missed it.
+
+    `instability` is the share of held-out predictions that turn from right to wrong, or
+    back, when a fold less is trained on.
+    """
+
+    adapter: Adapter
+    held_out_logits: Float[np.ndarray, "rows classes"]
+    instability: float = 0.0
+    converged: bool = True

@@ -1,0 +1,165 @@
+"""Adapting an instrument to a table: fit on the labelled rows, then stream the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.arrow import in_batches
+from moda_jax.measurement.bias import bias_adapter, fit_bias, matching_adapter
+from moda_jax.measurement.fitted import Examples, Fitted
+from moda_jax.measurement.refit import REFITS, SCALE_AND_BIAS, fit_refit
+from moda_jax.runtime.progress import track
+from moda_jax.runtime.threads import ordered_map
+from moda_jax.stats.probabilities import softmax
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+    from moda_jax.instruments.base import Instrument
+    from moda_jax.measurement.labelling import Labelling
+    from moda_jax.models.adapter import Adapter
+
+METHODS = ("auto", "bias", "refit")
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """One model's predictions for every drawn row, made without that row's label."""
+
+    predicted: Int[np.ndarray, " n"]
+    instability: float = 0.0
+
+
+@dataclass(frozen=True)
+class Adapted:
+    """`probabilities` are out-of-fold for labelled rows. `unadapted` ones used no label."""
+
+    method: str
+    instrument: Instrument
+    adapter: Adapter | None
+    probabilities: Float[np.ndarray, "rows classes"]
+    unadapted: Float[np.ndarray, "rows classes"]
+    familiarity: Float[np.ndarray, " rows"]
+    lengths: Int[np.ndarray, " rows"]
+    held_out: dict[str, HeldOut]
+    converged: bool
+
+
+def adapt_instrument(
+    instrument: Instrument,
+    inputs: pa.Array,
+    labelling: Labelling,
+    extra: tuple[pa.Array, Int[np.ndarray, " extra"]],
+    *,
+    method: str,
+    prior: Float[np.ndarray, " classes"] | None,
+    excluded_terms: Sequence[str],
+    seed: int,
+) -> Adapted:
+    """`extra` holds inputs and labels that were not drawn at random."""
+    sample, anchor = labelling.answered, instrument.anchor
+    fits: dict[str, Fitted] = {}
+    examples = None
+    if len(sample.drawn) + len(extra[1]):
+        labelled = pa.concat_arrays([inputs.take(sample.drawn), extra[0]])
+        usable = np.zeros(0, int)
+        if method != "bias":
+            instrument, usable = instrument.specialised(labelled, excluded_terms)
+        examples, length = _examples(instrument, labelled, usable, sample, extra[1])
+        if anchor is None:
+            bare = examples._replace(features=examples.features[:, :0])
+            fits["bias"] = fit_refit(bare, None, [SCALE_AND_BIAS], False, prior, seed)
+        if method != "bias":
+            fitted = fit_refit(examples, anchor, REFITS, method == "auto", prior, seed)
+            fits[method] = fitted._replace(
+                adapter=_widened(fitted.adapter, usable, length, instrument)
+            )
+
+    weights = fits[method].adapter.weights if method in fits else None
+    scores, corrections, familiarity, lengths = _read_all(instrument, inputs, weights)
+    mean_scores = scores.mean(0, dtype=float)
+    if examples is not None and anchor is not None:
+        fits["bias"] = fit_bias(examples, anchor, mean_scores, prior, seed)
+
+    adapter, logits, held_out = None, scores[:, 0], {}
+    if examples is not None:
+        adapter = fits[method].adapter
+        logits = adapter._replace(weights=None).logits(scores) + corrections
+        logits[sample.drawn] = fits[method].held_out_logits[: len(sample.drawn)]
+        by_bias = fits["bias"].adapter.logits(scores[labelling.drawn])
+        by_bias[~labelling.skipped] = fits["bias"].held_out_logits[: len(sample.drawn)]
+        held_out = {
+            "before": HeldOut(scores[labelling.drawn, 0].argmax(1)),
+            "bias": HeldOut(by_bias.argmax(1), fits["bias"].instability),
+            "after": HeldOut(logits[labelling.drawn].argmax(1), fits[method].instability),
+        }
+    elif prior is not None:
+        adapter = (
+            bias_adapter(anchor, mean_scores, prior) if anchor else matching_adapter(scores, prior)
+        )
+        method, logits = "bias", adapter.logits(scores)
+    else:
+        method = "none"
+    converged = all(fitted.converged for fitted in fits.values())
+    unadapted = softmax(scores[:, 0])
+    return Adapted(
+        method,
+        instrument,
+        adapter,
+        softmax(logits),
+        unadapted,
+        familiarity,
+        lengths,
+        held_out,
+        converged,
+    )
+
+
+def _examples(
+    instrument: Instrument,
+    labelled: pa.Array,
+    usable: np.ndarray,
+    sample: Labelling,
+    extra_labels: np.ndarray,
+) -> tuple[Examples, float]:
+    """The examples, and what their features were divided by to make one ridge suit them all."""
+    scores, features, *_ = instrument.read(labelled)
+    # Measured on all features, or the few that few labels allow would be blown up.
+    mean = features.sum(0, dtype=float) / len(labelled)
+    length = max(float((features**2).sum(dtype=float) / len(labelled) - mean @ mean), 1e-6) ** 0.5
+    weights = np.ones(len(labelled))
+    if len(sample.drawn):
+        weights[: len(sample.drawn)] = sample.design.weights * len(sample.drawn)
+    labels = np.concatenate([sample.labels, extra_labels])
+    random = np.arange(len(labels)) < len(sample.drawn)
+    return Examples(scores, features[:, usable] / length, labels, weights, random), length
+
+
+def _widened(
+    adapter: Adapter, usable: np.ndarray, length: float, instrument: Instrument
+) -> Adapter:
+    """Spread weights on the usable features over all of the instrument's."""
+    if adapter.weights is None:
+        return adapter
+    weights = np.zeros(instrument.shape[::2], np.float32)
+    weights[usable] = adapter.weights / length
+    return adapter._replace(weights=weights)
+
+
+def _read_all(instrument: Instrument, inputs: pa.Array, weights: object) -> list[np.ndarray]:
+    """Every row's reading, with `features @ weights` in place of the features."""
+
+    def read(batch: pa.Array) -> tuple[np.ndarray, ...]:
+        scores, features, *rest = instrument.read(batch)
+        corrections = np.zeros_like(scores[:, 0]) if weights is None else features @ weights
+        return scores, corrections, *rest
+
+    parts = track(
+        ordered_map(read, in_batches(inputs)), "Scoring", len(inputs), lambda p: len(p[0])
+    )
+    return [np.concatenate(each) for each in zip(*parts, strict=True)]

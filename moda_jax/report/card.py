@@ -1,0 +1,39 @@
+"""The model card: a bundle's `README.md`."""
+
+import re
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from moda_jax.bundle import Bundle
+from moda_jax.report.summary import percent
+from moda_jax.text.selection import MIN_DOCUMENTS
+
+
+def model_card(bundle: Bundle) -> str:
+    templates = Environment(
+        loader=PackageLoader("moda_jax.report"),
+        finalize=_literal,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters["percent"] = percent
+    return templates.get_template("card.md.jinja").render(
+        classes=bundle.classes,
+        kind=bundle.instrument.kind,
+        features=bundle.instrument.shape[0],
+        training=bundle.training,
+        adaptation=bundle.adaptation,
+        min_documents=MIN_DOCUMENTS,
+    )
+
+
+def _literal(value: object) -> str:
+    """Keep a user's text from becoming Markdown, HTML or a link.
+
+    >>> _literal("<b>a|b</b>")
+    '&#60;b&#62;a&#124;b&#60;/b&#62;'
+    """
+    special = r"[\\`*\[\]<>|&~$#!@\r\n]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
+    return re.sub(special, lambda found: f"&#{ord(found[0])};", str(value))

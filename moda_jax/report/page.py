@@ -1,0 +1,53 @@
+"""The report: one HTML page with its plots drawn as inline SVG, and no script."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from moda_jax.bundle import Bundle
+from moda_jax.report.summary import Json, headline, level_text, percent, with_interval
+
+_MOVED_TERMS = 10
+_MOST_DIFFERENCES = 60
+
+
+class Move(NamedTuple):
+    term: str
+    change: float
+
+
+def report_page(bundle: Bundle, estimates: Json) -> str:
+    templates = Environment(
+        loader=PackageLoader("moda_jax.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(percent=percent, with_interval=with_interval)
+    return templates.get_template("report.html.jinja").render(
+        estimates,
+        headline=headline(estimates),
+        level=level_text(estimates),
+        classes=bundle.classes,
+        moves=_moves(bundle),
+        most_differences=_MOST_DIFFERENCES,
+    )
+
+
+def _moves(bundle: Bundle) -> dict[str, list[Move]]:
+    """For each class, the terms that adapting moved furthest towards it."""
+    lexicon = bundle.instrument.lexicon()
+    if lexicon is None or bundle.adapter is None or bundle.adapter.weights is None:
+        return {}
+    used = np.flatnonzero(bundle.adapter.weights.any(1))
+    changes = np.asarray(bundle.adapter.weights)[used] * lexicon.values[used, None]
+    moves = {}
+    for name, change in zip(bundle.classes, changes.T, strict=True):
+        top = np.argsort(-change, kind="stable")[:_MOVED_TERMS]
+        top = top[change[top] >= 0.0005]
+        moves[name] = list(
+            map(Move, lexicon.terms.take(used[top]).to_pylist(), change[top].tolist())
+        )
+    return moves if any(moves.values()) else {}

@@ -1,0 +1,58 @@
+"""Estimates in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Json = Mapping[str, Any]
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    """
+    >>> percent(0.3127), percent(None)
+    ('31.3%', '-')
+    """
+    return "-" if share is None else f"{100 * share:z.{digits}f}%"
+
+
+def with_interval(interval: Json | None, *, as_percent: bool = True) -> str:
+    """
+    >>> with_interval({"estimate": 0.31, "low": 0.27, "high": 0.35})
+    '31.0% (27.0 to 35.0)'
+    """
+    if interval is None:
+        return "-"
+    estimate, low, high = (interval[key] for key in ("estimate", "low", "high"))
+    if not as_percent:
+        return f"{estimate:z.2f} ({low:z.2f} to {high:z.2f})"
+    return percent(estimate) + ("" if low is None else f" ({100 * low:z.1f} to {100 * high:z.1f})")
+
+
+def level_text(estimates: Json) -> str:
+    return f"{100 * estimates['level']:g}%"
+
+
+def headline(estimates: Json) -> str:
+    """The result as a sentence for a paper. It names the three largest classes."""
+    ranked = sorted(estimates["shares"].items(), key=lambda item: -item[1]["estimate"])[:3]
+    subject = f"Of these {estimates['rows']:,} texts, "
+    if not estimates["corrected"]:
+        parts = [f"{percent(share['estimate'], 0)} {name}" for name, share in ranked]
+        return f"{subject}the model calls {_joined(parts)}; no random labels correct or check this."
+
+    def ends(interval: Json) -> str:
+        return f"{100 * interval['low']:.0f}\N{EN DASH}{100 * interval['high']:.0f}"
+
+    notes = [f"{level_text(estimates)} interval ", "", ""]
+    parts = [
+        f"{percent(share['estimate'], 0)} are {name} ({note}{ends(share)})"
+        for note, (name, share) in zip(notes, ranked, strict=False)
+    ]
+    accuracy = estimates["accuracy"]
+    return (
+        f"{subject}{_joined(parts)}, by a model that is {percent(accuracy['estimate'], 0)} "
+        f"accurate here ({ends(accuracy)}), corrected with {estimates['labelled']:,} labels."
+    )
+
+
+def _joined(parts: list[str]) -> str:
+    return f"{', '.join(parts[:-1])} and {parts[-1]}"

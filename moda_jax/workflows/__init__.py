@@ -1,0 +1,1 @@
+"""One module per verb. Workflows return values and write nothing."""

@@ -1,0 +1,185 @@
+"""`adapt`: fit a model to a table, score every row, and estimate accuracy and class shares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.bundle import AdaptationFacts, Bundle
+from moda_jax.errors import ModaError, check_choice, check_level, check_seed
+from moda_jax.io.columns import Names, split_names, text_of, with_columns
+from moda_jax.io.labels import BLANK, class_numbers, grouped_by
+from moda_jax.io.outputs import PathLike
+from moda_jax.io.sample_files import Returned, read_samples, same_texts
+from moda_jax.io.tables import Data, as_frame, cells_of, is_table, read_table
+from moda_jax.io.term_lists import read_terms
+from moda_jax.measurement.estimates import estimate
+from moda_jax.measurement.labelling import Labelling
+from moda_jax.measurement.methods import METHODS, adapt_instrument
+from moda_jax.measurement.prior import read_prior
+from moda_jax.measurement.shares import corrected_outcomes
+from moda_jax.workflows.load import BundleLike, ClassNames, load
+from moda_jax.workflows.outside_scores import bundle_of_predictions, bundle_of_probabilities
+from moda_jax.workflows.predict import prediction_columns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Adaptation:
+    """The adapted `bundle`, the `estimates` as in `estimates.json`, and the `predictions`."""
+
+    bundle: Bundle
+    estimates: dict[str, Any]
+    table: pa.Table
+    _source: Data
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """`table` as a data frame: every row, with the columns of `predictions.csv`."""
+        return as_frame(self.table, self._source)
+
+    def __repr__(self) -> str:
+        from moda_jax.report.summary import headline
+
+        return f"<Adaptation: {headline(self.estimates)}>"
+
+
+def adapt(
+    bundle: BundleLike | None,
+    data: Data,
+    labels: Any = None,
+    *,
+    train_labels: Data = None,
+    method: str = "auto",
+    prior: str | Mapping[str, float] | None = None,
+    by: Names | None = None,
+    level: float = 0.95,
+    classes: ClassNames = None,
+    score_columns: Names | None = None,
+    prediction_column: str | None = None,
+    exclude_terms: PathLike | Sequence[str] = (),
+    text_column: Names = "text",
+    label_column: str = "label",
+    seed: int = 0,
+) -> Adaptation:
+    """Adapt a model to the whole of a table, of which a random sample is labelled.
+
+    Args:
+        bundle: A bundle or lexicon, or `None` with `score_columns` or `prediction_column`.
+            Adapting always starts from the producer's model, not from an earlier adaptation.
+        labels: A filled-in sample, a list of them (one per coder), or one label per row with
+            `None` for the unlabelled. By default, the filled cells of the label column.
+        train_labels: A table of labelled rows that were not drawn at random. They adapt the
+            model and enter no estimate.
+        method: `"bias"` is the paper's and trains nothing, `"refit"` also reweighs features,
+            and `"auto"` blends refits with the unadapted model.
+        prior: Class shares known from elsewhere, as `{"a": 0.7}` or `"a:0.7,b:0.3"`.
+        by: Columns whose groups get shares of their own.
+        level: The confidence level of every interval.
+        exclude_terms: Words and phrases that the adapted bundle must not gain.
+    """
+    if method == "finetune":
+        raise ModaError("This model has no layers to fine-tune. Use --method=refit or auto.")
+    check_choice("method", method, METHODS)
+    check_level(level)
+    check_seed(seed)
+    text_columns, score_columns = split_names(text_column), split_names(score_columns)
+    if (bundle is not None) + bool(score_columns) + bool(prediction_column) != 1:
+        raise ModaError("Give exactly one of --bundle, --score_columns and --prediction_column.")
+    excluded_terms = read_terms(exclude_terms)
+
+    model = None if bundle is None else load(bundle, classes=classes)
+    needed = (
+        model.instrument.columns(text_columns)
+        if model
+        else score_columns or [prediction_column or ""]
+    )
+    table = read_table(data, [*needed, label_column, *split_names(by)])
+    if not len(table):
+        raise ModaError("The table has no rows.")
+    found = _find_labels(table, labels, text_columns, label_column)
+    if model is None:
+        cells = found.labels if isinstance(found, Returned) else [found]
+        if prediction_column:
+            model = bundle_of_predictions(table, prediction_column, classes, cells)
+        else:
+            model = bundle_of_probabilities(score_columns, classes, cells)
+
+    inputs = model.instrument.inputs(table, text_columns)
+    if isinstance(found, Returned):
+        labelling = Labelling.from_samples(found, model.classes, seed)
+    else:
+        labelling = Labelling.from_column(found, model.classes)
+    sample = labelling.answered
+    extra = inputs[:0], np.zeros(0, int)
+    if train_labels is not None:
+        sheet = read_table(train_labels, [*needed, label_column])
+        extra = _extra_examples(
+            model, sheet, table.take(labelling.drawn), text_columns, label_column
+        )
+    groups = grouped_by(table, split_names(by)) if by else None
+
+    adapted = adapt_instrument(
+        model.instrument,
+        inputs,
+        labelling,
+        extra,
+        method=method,
+        prior=None if prior is None else read_prior(prior, model.classes),
+        excluded_terms=excluded_terms,
+        seed=seed,
+    )
+    estimates = estimate(
+        adapted,
+        labelling,
+        model.classes,
+        groups,
+        train_labels=len(extra[1]),
+        level=level,
+        seed=seed,
+    )
+
+    added = prediction_columns(adapted.probabilities, model.classes)
+    if len(sample.drawn):
+        added["labelled"] = np.bincount(sample.drawn, minlength=len(table))
+        corrected = corrected_outcomes(adapted.probabilities, sample)
+        added |= {f"corrected_{name}": corrected[:, k] for k, name in enumerate(model.classes)}
+    accuracy = estimates.accuracy and round(estimates.accuracy.estimate, 4)
+    facts = AdaptationFacts(adapted.method, len(table), len(sample.drawn) + len(extra[1]), accuracy)
+    model = replace(
+        model,
+        instrument=adapted.instrument,
+        adapter=adapted.adapter,
+        adaptation=adapted.adapter and facts,
+    )
+    return Adaptation(model, msgspec.to_builtins(estimates), with_columns(table, added), data)
+
+
+def _find_labels(
+    table: pa.Table, labels: Any, text_columns: Sequence[str], label_column: str
+) -> Returned | pa.Array:
+    """Filled-in samples, or else a cell per row."""
+    if isinstance(labels, str) or is_table(labels):
+        labels = [labels]
+    elif not (isinstance(labels, list | tuple) and labels and all(map(is_table, labels))):
+        return cells_of(
+            table, labels, label_column, "label_column", optional=label_column == "label"
+        )
+    return read_samples(labels, table, text_columns, label_column)
+
+
+def _extra_examples(
+    model: Bundle, sheet: pa.Table, drawn: pa.Table, text_columns: Sequence[str], label_column: str
+) -> tuple[pa.Array, np.ndarray]:
+    """Inputs and labels. Texts of the random sample are dropped, or they would judge themselves."""
+    labels = class_numbers(text_of(sheet, label_column, "label_column"), model.classes)
+    kept = (labels != BLANK) & ~same_texts(sheet, drawn, text_columns)
+    return model.instrument.inputs(sheet, text_columns).filter(kept), labels[kept]

@@ -1,0 +1,54 @@
+"""`predict`: a class and its probabilities for every row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.io.columns import Names, split_names, with_columns
+from moda_jax.io.tables import Data, as_frame, read_batches
+from moda_jax.runtime.progress import track
+from moda_jax.runtime.threads import ordered_map
+from moda_jax.stats.probabilities import softmax
+from moda_jax.workflows.load import BundleLike, ClassNames, load
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from jaxtyping import Float
+
+
+def predict(
+    bundle: BundleLike, data: Data, *, classes: ClassNames = None, text_column: Names = "text"
+) -> pd.DataFrame:
+    """Give the rows back with `prediction` and `p_<class>` columns.
+
+    A row's result does not depend on the other rows. A bundle that was never adapted scores
+    with its Base head.
+    """
+    batches = predict_batches(bundle, data, classes=classes, text_column=text_column)
+    return as_frame(pa.concat_tables(batches), data)
+
+
+def predict_batches(
+    bundle: BundleLike, data: Data, *, classes: ClassNames = None, text_column: Names = "text"
+) -> Iterator[pa.Table]:
+    """As `predict`, but yielding Arrow tables, in memory that does not grow with a file."""
+    model, text_columns = load(bundle, classes=classes), split_names(text_column)
+    instrument = model.instrument
+
+    def score(batch: pa.Table) -> pa.Table:
+        logits = model.logits(instrument.read(instrument.inputs(batch, text_columns)))
+        return with_columns(batch, prediction_columns(softmax(logits), model.classes))
+
+    batches = read_batches(data, instrument.columns(text_columns))
+    return track(ordered_map(score, batches), "Scoring", size=len)
+
+
+def prediction_columns(
+    probabilities: Float[np.ndarray, "rows classes"], classes: Sequence[str]
+) -> dict[str, object]:
+    columns = {f"p_{name}": values for name, values in zip(classes, probabilities.T, strict=True)}
+    return {"prediction": pa.array(classes).take(probabilities.argmax(1)), **columns}

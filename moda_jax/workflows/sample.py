@@ -1,0 +1,111 @@
+"""`sample`: the random rows to label."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.errors import ModaError, check_level, check_seed, listed
+from moda_jax.io.columns import Names, joined_text, split_names
+from moda_jax.io.sample_files import Plan, read_samples, sample_table
+from moda_jax.io.tables import Data, read_table
+from moda_jax.stats.design import draw_order, planned_unit_variance
+from moda_jax.stats.intervals import wilson
+from moda_jax.workflows.load import BundleLike, ClassNames, load
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """`width` is that of the interval for a share of one half, from the labels alone.
+
+    Other shares, and a model that helps, make it narrower.
+    """
+
+    rows: int
+    drawn: int
+    width: float
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows to label, and what to expect of the whole table and of each group."""
+
+    table: pa.Table
+    label_column: str
+    classes: tuple[str, ...]
+    expected: Expectation
+    expected_by_group: dict[str, Expectation]
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """`table` as a data frame. Fill in its label column, and give it to `adapt`."""
+        return self.table.to_pandas()
+
+
+def sample(
+    data: Data,
+    n: int = 250,
+    *,
+    by: Names | None = None,
+    extend: Data = None,
+    bundle: BundleLike | None = None,
+    classes: ClassNames = None,
+    level: float = 0.95,
+    text_column: Names = "text",
+    label_column: str = "label",
+    seed: int = 0,
+) -> Sample:
+    """Draw `n` rows at random, or all of them if there are fewer.
+
+    Args:
+        by: Columns whose groups each get the same number of rows, as far as they have them.
+        extend: An earlier sample of this table. The result has `n` rows in all, and starts with
+            that sample's rows and labels. Its seed and groups are used.
+        bundle: A model whose classes become a drop-down when the sample is saved as xlsx.
+    """
+    check_level(level)
+    check_seed(seed)
+    if n < 1:
+        raise ModaError(f"--n cannot be {n}. Draw at least one row.")
+    names = () if bundle is None else load(bundle, classes=classes).classes
+    text_columns, by = split_names(text_column), tuple(split_names(by))
+    table = read_table(data, [*text_columns, *by])
+    joined_text(table[:0], text_columns, "text_column", " ")  # Coders need something to read.
+    if not len(table):
+        raise ModaError("The table has no rows.")
+
+    plan, labels = Plan(seed, len(table), by), []
+    if extend is not None:
+        earlier = read_samples([extend], table, text_columns, label_column)
+        plan, labels = earlier.plan, earlier.labels[0].to_pylist()
+        if by and by != plan.by:
+            raise ModaError(f"The sample was drawn by {listed(plan.by) or 'no column'}. Drop --by.")
+        if n < len(labels):
+            raise ModaError(f"The sample has {len(labels):,} rows already. --n is the new total.")
+    groups, strata = plan.strata(table)
+    sizes = np.bincount(strata)
+    if plan.by and n < (fewest := np.minimum(sizes, 2).sum()):
+        raise ModaError(f"{len(groups):,} groups need two rows each. Give --n={fewest} or more.")
+
+    drawn = draw_order(strata, plan.seed)[:n]
+    labels += [""] * (len(drawn) - len(labels))
+
+    def expectation(sizes: np.ndarray, labels: int) -> Expectation:
+        width = np.ptp(wilson(0.5, planned_unit_variance(sizes, labels), level))
+        return Expectation(int(sizes.sum()), int(labels), float(width))
+
+    by_group = map(expectation, sizes[:, None], np.bincount(strata[drawn]))
+    return Sample(
+        sample_table(table, plan, strata, drawn, label_column, labels),
+        label_column,
+        names,
+        expectation(sizes, len(drawn)),
+        dict(zip(groups, by_group, strict=True)) if plan.by else {},
+    )

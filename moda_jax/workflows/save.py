@@ -1,0 +1,53 @@
+"""`save`: the one verb that writes."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from moda_jax.bundle import Bundle
+from moda_jax.io.bundle_folder import BUNDLE_FILES, write_bundle_folder
+from moda_jax.io.outputs import PathLike, staged_folder
+from moda_jax.io.tables import read_table
+from moda_jax.io.writers import write_table
+from moda_jax.report.card import model_card
+from moda_jax.workflows.sample import Sample
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from moda_jax.workflows.adapt import Adaptation
+
+ADAPTATION_FILES = (
+    *(f"bundle/{name}" for name in BUNDLE_FILES),
+    *("predictions.csv", "report.html", "estimates.json"),
+)
+
+
+def save(result: Bundle | Adaptation | Sample | pd.DataFrame, path: PathLike) -> None:
+    """Write a bundle or an adaptation to a folder, or a sample or a table to a file.
+
+    A file's format is that of its extension. Nothing appears until it is whole, and of an
+    existing folder only the files of an earlier `save` are replaced.
+    """
+    path = Path(path)
+    if isinstance(result, Bundle):
+        write_bundle_folder(path, result.stored(), model_card(result))
+    elif isinstance(result, Sample):
+        write_table(path, [result.table], choices={result.label_column: result.classes})
+    elif hasattr(result, "columns"):
+        write_table(path, [read_table(result)])
+    else:
+        _save_adaptation(cast("Adaptation", result), path)
+
+
+def _save_adaptation(result: Adaptation, path: Path) -> None:
+    from moda_jax.report.page import report_page
+
+    with staged_folder(path, ADAPTATION_FILES) as folder:
+        save(result.bundle, folder / "bundle")
+        write_table(folder / "predictions.csv", [result.table])
+        (folder / "report.html").write_text(report_page(result.bundle, result.estimates), "utf-8")
+        text = json.dumps(result.estimates, indent=2, ensure_ascii=False, allow_nan=False)
+        (folder / "estimates.json").write_text(text + "\n", "utf-8")
