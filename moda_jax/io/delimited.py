@@ -12,6 +12,7 @@ from itertools import chain, islice, tee
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -30,23 +31,41 @@ def read_delimited(path: Path, wanted: Sequence[str]) -> Iterator[pa.Table]:
     with open_text(path) as file:
         delimiter, names, line = _read_header(file, path, wanted)
         yield _table([], names)
-        while block := file.read(BATCH_BYTES):
-            block += file.readline()
-            quotes = block.count('"')
-            for _ in range(_MOST_LINES_TO_CLOSE_A_QUOTE):
-                if quotes % 2 == 0 or not (more := file.readline()):
-                    break
-                block += more
-                quotes += more.count('"')
-
+        while block := _next_block(file):
             table = _parse_regular(block, delimiter, names)
             if table is None:
-                rows, line = _parse_irregular(block, file, delimiter, len(names), path, line)
+                rows, line = _parse_irregular(
+                    block.decode(), file, delimiter, len(names), path, line
+                )
                 table = _table(rows, names)
             else:
-                line += block.count("\n")
+                line += _count(block, "\n")
             # With one column, `""` is an empty text; blank lines are gone already.
             yield without_empty_rows(table) if len(names) > 1 else table
+
+
+def _next_block(file: TextIO) -> bytearray:
+    """Whole lines in UTF-8, ending outside quotes if it can."""
+    block, quotes = bytearray(), 0
+
+    def add(text: str) -> bool:
+        nonlocal quotes
+        piece = text.encode()
+        quotes += _count(piece, '"')
+        block.extend(piece)
+        return bool(text)
+
+    # Small pieces stay in the cache. One emoji makes Python hold a whole string at four bytes.
+    while len(block) < BATCH_BYTES and add(file.read(1 << 16)):
+        pass
+    for _ in range(_MOST_LINES_TO_CLOSE_A_QUOTE):
+        if not add(file.readline()) or quotes % 2 == 0:
+            break
+    return block
+
+
+def _count(data: bytes | bytearray, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
 
 
 def without_empty_rows(table: pa.Table) -> pa.Table:
@@ -78,7 +97,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _parse_regular(block: str, delimiter: str, names: list[str]) -> pa.Table | None:
+def _parse_regular(block: bytearray, delimiter: str, names: list[str]) -> pa.Table | None:
     """Parse a block if it follows RFC 4180 and every row is as wide as the header."""
     mark = rf"\x{ord(delimiter):02x}"
     # In a tab file, a quoted cell that holds a tab may be two stray quotes instead.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ from moda_jax.stats.probabilities import softmax
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
-    from moda_jax.instruments.base import Instrument
+    from moda_jax.instruments.base import Instrument, Reading
     from moda_jax.measurement.labelling import Labelling
     from moda_jax.models.adapter import Adapter
 
@@ -63,13 +63,15 @@ def adapt_instrument(
 ) -> Adapted:
     """`extra` holds inputs and labels that were not drawn at random."""
     sample, anchor = labelling.answered, instrument.anchor
+    labelled = pa.concat_arrays([inputs.take(sample.drawn), extra[0]])
+    usable = np.zeros(0, int)
+    if len(labelled) and method != "bias":
+        instrument, usable = instrument.specialised(labelled, excluded_terms)
+    readings = ordered_map(instrument.read, in_batches(inputs))
+
     fits: dict[str, Fitted] = {}
     examples = None
-    if len(sample.drawn) + len(extra[1]):
-        labelled = pa.concat_arrays([inputs.take(sample.drawn), extra[0]])
-        usable = np.zeros(0, int)
-        if method != "bias":
-            instrument, usable = instrument.specialised(labelled, excluded_terms)
+    if len(labelled):
         examples, length = _examples(instrument, labelled, usable, sample, extra[1])
         if anchor is None:
             bare = examples._replace(features=examples.features[:, :0])
@@ -81,7 +83,7 @@ def adapt_instrument(
             )
 
     weights = fits[method].adapter.weights if method in fits else None
-    scores, corrections, familiarity, lengths = _read_all(instrument, inputs, weights)
+    scores, corrections, familiarity, lengths = _gathered(readings, len(inputs), weights)
     mean_scores = scores.mean(0, dtype=float)
     if examples is not None and anchor is not None:
         fits["bias"] = fit_bias(examples, anchor, mean_scores, prior, seed)
@@ -151,15 +153,12 @@ def _widened(
     return adapter._replace(weights=weights)
 
 
-def _read_all(instrument: Instrument, inputs: pa.Array, weights: object) -> list[np.ndarray]:
+def _gathered(readings: Iterable[Reading], rows: int, weights: object) -> list[np.ndarray]:
     """Every row's reading, with `features @ weights` in place of the features."""
-
-    def read(batch: pa.Array) -> tuple[np.ndarray, ...]:
-        scores, features, *rest = instrument.read(batch)
-        corrections = np.zeros_like(scores[:, 0]) if weights is None else features @ weights
-        return scores, corrections, *rest
-
-    parts = track(
-        ordered_map(read, in_batches(inputs)), "Scoring", len(inputs), lambda p: len(p[0])
-    )
+    parts = [
+        (scores, np.zeros_like(scores[:, 0]) if weights is None else features @ weights, *rest)
+        for scores, features, *rest in track(
+            readings, "Scoring", rows, lambda each: len(each.scores)
+        )
+    ]
     return [np.concatenate(each) for each in zip(*parts, strict=True)]

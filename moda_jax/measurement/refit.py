@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -139,7 +139,7 @@ def _conditioned(
     A ridge does not change under rotation, so few rows can be fitted in their own span:
     a small, dense and well-conditioned problem whose shape depends on the rows alone.
     """
-    rows, width = np.shape(features)
+    rows, width = cast(tuple[int, int], features.shape)
     size = padded_size(max(rows, 64), steps_per_doubling=2)
     if rows > _MOST_ROWS_TO_ROTATE:
         if isinstance(features, np.ndarray):

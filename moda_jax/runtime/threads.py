@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 import pyarrow as pa
@@ -15,16 +16,21 @@ _MOST_THREADS = 8
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` over threads, reading only as far ahead as keeps them busy."""
+    """`map` over threads. It starts at once, and reads only as far ahead as keeps them busy."""
     threads = min(pa.cpu_count(), _MOST_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > threads:
+    pool = ThreadPoolExecutor(threads)
+    submitted = (pool.submit(function, item) for item in items)
+    pending = deque(islice(submitted, threads))
+
+    def results() -> Iterator[Result]:
+        with pool:
+            for future in submitted:
+                pending.append(future)
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+    return results()
 
 
 def in_background(function: Callable[[], Result]) -> Future[Result]:

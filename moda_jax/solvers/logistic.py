@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from moda_jax.models.linear import LinearFit
-from moda_jax.solvers.losses import TYPICAL_CURVATURE, cross_entropy
+from moda_jax.solvers.losses import STEEPEST_CURVATURE, TYPICAL_CURVATURE, cross_entropy
 from moda_jax.solvers.proximal import minimise
 from moda_jax.sparse import SparseMatrix
 from moda_jax.transforms import domain_means, dsbias, dsnorm, label_frequencies
@@ -24,7 +24,7 @@ def fit_logistic(
     labels: Int[Array, " rows"],
     num_classes: int,
     *,
-    l1: Float[ArrayLike, "*#features #problems"] = 0.0,
+    l1: Float[ArrayLike, "*#features #problems"] | None = None,
     l2: Float[ArrayLike, "*#features #problems"] = 0.0,
     row_weights: Float[ArrayLike, "rows #problems"] | None = None,
     domains: Int[Array, " rows"] | None = None,
@@ -51,7 +51,8 @@ def fit_logistic(
     ([[0, 0, 1, 1], [0, 0, 1, 1]], [True, True])
     """
     rows, width = features.shape
-    l1, l2 = jnp.atleast_2d(l1)[:, None], jnp.atleast_2d(l2)[:, None]
+    has_l1 = l1 is not None
+    l1, l2 = (jnp.atleast_2d(each)[:, None] for each in (l1 if has_l1 else 0.0, l2))
     row_weights = jnp.ones((rows, 1)) if row_weights is None else jnp.asarray(row_weights, float)
     (problems,) = jnp.broadcast_shapes(
         *(jnp.shape(each)[-1:] for each in (l1, l2, row_weights, use_dsnorm, use_dsbias))
@@ -65,12 +66,22 @@ def fit_logistic(
     absorbs_mean = has_intercept & jnp.logical_not(use_dsnorm)
     shares = jnp.bincount(domains, length=num_domains) / rows
 
+    def centred(values: Array, intercept: ArrayLike = 0.0) -> Array:
+        means = domain_means(values, domains, num_domains)
+        pooled = (shares[:, None, None] * means).sum(0)
+        return dsnorm(values, use_dsnorm * means + absorbs_mean * pooled - intercept, domains)
+
     def linear(params: tuple[Array, Array]) -> Array:
         weights, intercept = params
-        logits = product(features, weights)
-        means = domain_means(logits, domains, num_domains)
-        pooled = (shares[:, None, None] * means).sum(0)
-        return dsnorm(logits, use_dsnorm * means + absorbs_mean * pooled - intercept, domains)
+        return centred(product(features, weights), intercept)
+
+    # Long documents raise many features at once. That one direction can be ten times as stiff
+    # as any other, and would set the length of every step. A ridge evens this out by itself.
+    stiff = None
+    if has_l1:
+        lengths = centred(row_sums(features)[:, None, None])
+        lengths /= jnp.sqrt(rows * (lengths**2).sum(0)) + 1e-30
+        stiff = STEEPEST_CURVATURE**0.5 * product(features.T, lengths)
 
     frequencies = jax.vmap(
         lambda weights: training_frequencies(labels, num_classes, domains, num_domains, weights),
@@ -85,6 +96,7 @@ def fit_logistic(
         (jnp.zeros((width, outputs, problems)), jnp.zeros((outputs, problems))),
         offset[:, 1:] - offset[:, :1] if outputs == 1 else offset,
         curvature=(TYPICAL_CURVATURE * variance[:, None, None], jnp.asarray(TYPICAL_CURVATURE)),
+        stiff=(stiff, None),
         l1=(l1, jnp.zeros(())),
         l2=(l2, jnp.where(has_intercept, 0, jnp.inf)),
         tolerance=tolerance,
@@ -120,6 +132,10 @@ def product(
     if isinstance(features, SparseMatrix):
         return features @ weights
     return jnp.tensordot(features, weights, 1, precision="highest")
+
+
+def row_sums(features: Float[Array, "rows features"] | SparseMatrix) -> Float[Array, " rows"]:
+    return features.T.column_sums() if isinstance(features, SparseMatrix) else features.sum(1)
 
 
 def column_moments(

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 # Roughly the mean of p * (1 - p) for a fitted classifier. It affects speed, not the optimum.
 TYPICAL_CURVATURE = 0.07
+STEEPEST_CURVATURE = 0.25
 
 
 @jax.custom_jvp

@@ -13,6 +13,7 @@ and a step costs one product and one transposed product.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import jax
@@ -54,6 +55,7 @@ def minimise(
     offset: Float[Array, "*outputs problems"],
     *,
     curvature: Params,
+    stiff: Params,
     l1: Params,
     l2: Params,
     tolerance: Float[ArrayLike, ""],
@@ -61,10 +63,11 @@ def minimise(
 ) -> Solution[Params]:
     """Solve every problem, starting from `zeros`, a pytree of the parameters' shapes.
 
-    `curvature`, `l1` and `l2` have the same structure and broadcast against it. `curvature`
-    is a rough guess at the loss's second derivative along each parameter. An
-    infinite `l2` holds a parameter at zero. A problem has converged, and then stands still,
-    once a step promises to lower its objective by less than `tolerance`.
+    The keyword pytrees have the same structure, and broadcast against it. The loss's Hessian
+    is taken to be `diag(curvature)` times a factor that the solver learns, plus `stiff @
+    stiff.T` along the first axis of each leaf where `stiff` is not `None`. A poor guess costs
+    steps, not accuracy. An infinite `l2` holds a parameter at zero. A problem has converged,
+    and then stands still, once a step promises to lower its objective by less than `tolerance`.
     """
     _, transposed = jax.vjp(linear, zeros)
     l1 = jax.tree.map(lambda l1, l2: jnp.where(jnp.isinf(l2), jnp.inf, l1), l1, l2)
@@ -82,17 +85,22 @@ def minimise(
         )
         slope = slope_at(outputs_ahead)
 
-        def shrink(at: Array, gradient: Array, scale: Array, l1: Array, l2: Array) -> Array:
-            pull = (state.stiffness * scale - l2) * at - gradient
-            return (pull - jnp.clip(pull, -l1, l1)) / (state.stiffness * scale)
-
-        params = jax.tree.map(shrink, ahead, transposed(slope)[0], metric, l1, l2)
+        gradient = transposed(slope)[0]
+        params = jax.tree.map(
+            partial(_proximal_step, state.stiffness), ahead, gradient, metric, l1, l2, stiff
+        )
         outputs = offset + linear(params)
 
         length = _total(lambda new, at, scale: scale * (new - at) ** 2, params, ahead, metric)
         bend = _total(jnp.multiply, outputs - outputs_ahead, slope_at(outputs) - slope)
         bend += _total(lambda new, at, l2: l2 * (new - at) ** 2, params, ahead, l2)
-        met = bend / jnp.maximum(length, 1e-30)
+        foreseen = _total(
+            lambda new, at, stiff: (
+                0 * at[:1] if stiff is None else (stiff * (new - at)).sum(0) ** 2
+            ),
+            *(params, ahead, stiff),
+        )
+        met = (bend - foreseen) / jnp.maximum(length, 1e-30)
         uphill = _total(
             lambda new, at, old, scale: scale * (at - new) * (new - old),
             *(params, ahead, state.params, metric),
@@ -112,7 +120,8 @@ def minimise(
                 running, jnp.maximum(state.stiffness / _STEP_GROWTH, 1.1 * met), state.stiffness
             ),
             steps=state.steps + running,
-            converged=state.converged | (jnp.maximum(state.stiffness, met) * length <= tolerance),
+            converged=state.converged
+            | (jnp.maximum(state.stiffness, met) * length + foreseen <= tolerance),
         )
 
     ones = jnp.ones(offset.shape[-1], offset.dtype)
@@ -124,6 +133,33 @@ def minimise(
         lambda at, l1, l2: jnp.where(at == 0, 0, l1 * abs(at) + l2 * at**2 / 2), end.params, l1, l2
     )
     return Solution(end.params, end.outputs, loss(end.outputs) + penalty, end.steps, end.converged)
+
+
+def _proximal_step(
+    stiffness: Array,
+    at: Array,
+    gradient: Array,
+    metric: Array,
+    l1: Array,
+    l2: Array,
+    stiff: Array | None,
+) -> Array:
+    """Minimise the penalty plus a quadratic of Hessian `stiffness * metric + stiff @ stiff.T`.
+
+    The rank-one part leaves one unknown, the step's length along `stiff` (Becker and
+    Fadili 2012). That length is zero at the optimum, so one step of Newton's method is enough.
+    """
+    scale = stiffness * metric
+    pull = (scale - l2) * at - gradient
+
+    def shrunk(pull: Array) -> Array:
+        return (pull - jnp.clip(pull, -l1, l1)) / scale
+
+    if stiff is None:
+        return shrunk(pull)
+    plain = shrunk(pull)
+    slope = 1 + jnp.where(plain == 0, 0, stiff**2 / scale).sum(0)
+    return shrunk(pull - stiff * (stiff * (plain - at)).sum(0) / slope)
 
 
 def _total(function: Callable[..., Array], *trees: object) -> Float[Array, " problems"]:

@@ -74,6 +74,7 @@ def fit_adapters(
             lambda variance: TYPICAL_CURVATURE * variance + 1e-9,
             Adapter(spread[:, None] / count, jnp.ones(()), variance[:, None, None]),
         ),
+        stiff=Adapter(None, None, None),
         l1=Adapter(*jnp.zeros(3)),
         l2=Adapter(*(ridge / count for ridge in ridges)),
         tolerance=tolerance,

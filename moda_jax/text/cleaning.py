@@ -14,14 +14,16 @@ from moda_jax.text.stop_words import ENGLISH_STOP_WORDS
 Tokenizer = Literal["unicode", "paper"]
 
 _ALPHANUMERIC = r"\pL\pM\pN"
+# All but ASCII and typographic punctuation. It compiles much faster than Unicode's classes.
+_WORDLIKE = r"a-z0-9\x{c0}-\x{200d}\x{2070}-\x{ffff}"
 _SITE_ENDINGS = "com|org|net|edu|gov|mil|int|info|biz|io|ai|app|dev|co|ly|tv|eu|uk|de|fr|ru|cn"
 
 # What could name or locate a person never becomes a word.
 _IDENTIFIERS = "|".join(
     [
         r"(?:[a-z][a-z0-9+]*://|www\.|mailto:).*",
-        rf"[{_ALPHANUMERIC}_.+%'-]*@[{_ALPHANUMERIC}_][{_ALPHANUMERIC}_.@-]*",  # E-mail, handle.
-        rf"(?:[{_ALPHANUMERIC}_-]+\.)+(?:[a-z]{{2,}}/.*|(?:{_SITE_ENDINGS})\b(?:[.?#:].*)?)",
+        rf"[{_WORDLIKE}_.+%'-]*@[{_WORDLIKE}_][{_WORDLIKE}_.@-]*",  # E-mail, handle.
+        rf"(?:[{_WORDLIKE}_-]+\.)+(?:[a-z]{{2,}}/.*|(?:{_SITE_ENDINGS})\b(?:[.?#:].*)?)",
         r"^\W*u/[\w-]+",  # A Reddit handle.
         r"\p{Nd}(?:[-.()/]*\p{Nd}){4,}",  # Telephone, postal and network numbers.
     ]

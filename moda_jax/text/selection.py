@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pyarrow as pa
@@ -62,7 +62,7 @@ def document_frequencies(
 ) -> Int[np.ndarray, " terms"]:
     """How many distinct documents hold each term, given the documents' duplicate groups."""
     repeats = np.setdiff1d(np.arange(len(groups)), np.unique(groups, return_index=True)[1])
-    frequencies = np.zeros(np.shape(counts)[1], int)
+    frequencies = np.zeros(cast(tuple[int, int], counts.shape)[1], int)
     np.add.at(frequencies, counts.indices, 1)
     np.subtract.at(frequencies, counts[repeats].indices, 1)
     return frequencies

@@ -82,11 +82,12 @@ class Fitter:
                 yield from (LinearFit(*(a[..., i] for a in arrays)) for i in range(len(batch)))
 
     def _fit_convex(self, batch: Sequence[Problem], tolerance: float) -> LinearFit:
+        l1 = np.array([problem.setting.l1 for problem in batch], np.float32)
         return fit_logistic(
             self._matrix,
             self._corpus.labels,
             len(self._corpus.classes),
-            l1=np.array([problem.setting.l1 for problem in batch], np.float32),
+            l1=l1 if l1.any() else None,
             l2=np.stack([self._ridge(problem) for problem in batch], 1),
             row_weights=np.stack([problem.split.train for problem in batch], 1),
             domains=self._corpus.domains,

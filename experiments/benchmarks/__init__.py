@@ -1,0 +1,1 @@
+"""Speed, beside scikit-learn in the same run."""
