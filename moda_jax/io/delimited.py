@@ -8,7 +8,7 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import chain, islice, tee
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -129,12 +129,10 @@ def _parse_irregular(
     literal = [text.rstrip("\r\n").split(delimiter) for text in lines if text.strip("\r\n")]
     line_per_row = all(len(row) == width or not "".join(row).strip() for row in literal)
 
-    # A cell may run on past the block, unless the lines are rows as they stand.
-    source = lines if line_per_row else chain(lines, iter(file.readline, ""))
-    rows: list[list[str]] = []
+    end_of_block = file.tell()
     for skip_spaces in (False, True):
-        source, again = tee(source)
-        reader = csv.reader(again, delimiter=delimiter, strict=True, skipinitialspace=skip_spaces)
+        source = chain(lines, iter(file.readline, ""))  # A cell may run on past the block.
+        reader = csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=skip_spaces)
         rows, done, cause = [], 0, ""
         try:
             for row in reader:
@@ -147,9 +145,11 @@ def _parse_irregular(
                     break
         except csv.Error:
             cause = "opens a quote that does not close at the end of a cell"
-        if not cause:
-            merged_rows = delimiter == "\t" and line_per_row and len(rows) < len(literal)
-            return literal if merged_rows else rows, line + done
+        # Two stray quotes in a tab file look like one cell around several rows.
+        merged_rows = delimiter == "\t" and line_per_row and len(rows) < len(literal)
+        if not cause and not merged_rows:
+            return rows, line + done
+        file.seek(end_of_block)
         if line_per_row:
             return literal, line + len(lines)
     raise ModaError(

@@ -75,7 +75,10 @@ def _download() -> bytes:
         with closing(cast(Any, finder.session)), tempfile.TemporaryDirectory() as folder:
             if best := finder.find_best_match(_REQUIREMENT).best:
                 finder.download_and_unpack(best.link, Path(folder, "unpacked"), folder)
-                return Path(folder, best.link.filename).read_bytes()
+                link = best.link
+                return (
+                    link.file_path if link.is_file else Path(folder, link.filename)
+                ).read_bytes()
     except Exception as error:  # Which HTTP library raises depends on the version of `unearth`.
         problem = type(error).__name__
     raise ModaError(

@@ -145,7 +145,10 @@ def _read_workbook(path: Path, wanted: Sequence[str]) -> Iterator[pa.Table]:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = [book.get_sheet_by_name(name).to_python() for name in book.sheet_names]
+            sheets = [
+                book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+                for name in book.sheet_names
+            ]
     except CalamineError as error:
         raise _unreadable(path, error) from error
     tops = [[[cell_text(c) or "" for c in row] for row in s[:ROWS_SEARCHED]] for s in sheets]

@@ -35,7 +35,7 @@ class Examples(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    """An adapter fitted on all the examples, and each example's logits from one that missed it.
+    """An adapter, and each example's logits from one that was fitted without it.
 
     `instability` is the share of held-out predictions that turn from right to wrong, or
     back, when a fold less is trained on.

@@ -1,7 +1,9 @@
 """The convex refit, with its ridge chosen on the labels and that choice cross-fitted.
 
-Every candidate is fitted on all the labels, on all but each fold, and on all but each pair
-of folds. The pairs let each fold's model weigh the candidates without seeing that fold.
+Every candidate is fitted without each fold, and without each pair of folds. The pairs let a
+fold's model weigh the candidates without seeing that fold. The adapter is the mean of the
+folds' models. One fitted on all the labels would be shrunk less than they are, so their errors
+would not be its errors, and the corrected shares would be biased.
 """
 
 from __future__ import annotations
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     from moda_jax.instruments.base import Anchor
 
 _FOLDS = 5
-_LEFT_OUT = [(), *combinations(range(_FOLDS), 1), *combinations(range(_FOLDS), 2)]
+_LEFT_OUT = [*combinations(range(_FOLDS), 1), *combinations(range(_FOLDS), 2)]
 # Up to this many rows, the fit runs in the features' principal axes, one per row.
 _MOST_ROWS_TO_ROTATE = 1024
 
@@ -61,7 +63,7 @@ def fit_refit(
     seed: int,
 ) -> Fitted:
     """Blend the candidates, and the unadapted model if asked, by their held-out likelihood."""
-    rows, heads, classes = examples.scores.shape
+    rows = len(examples.labels)
     folds = examples.folds(_FOLDS, seed)
     training = np.stack([~np.isin(folds, left_out) for left_out in _LEFT_OUT], 1)
     start, score_variance = _starting_point(examples, anchor, prior)
@@ -75,16 +77,19 @@ def fit_refit(
     for scale, bias, ridge in candidates:
         ridges = Ridges(*np.array([scale * score_variance, bias, ridge], np.float32))
         solution = jax.device_get(fit_adapters(scores, features, labels, weights, start, ridges))
-        adapters.append(jax.tree.map(lambda values: values[..., 0], solution.params))
+        adapters.append(jax.tree.map(lambda values: values[..., :_FOLDS], solution.params))
         logits.append(solution.outputs[:rows])
-        converged &= bool(solution.converged[0])
+        converged &= bool(solution.converged[:_FOLDS].all())
     if or_unadapted:
-        adapters.append(Adapter(np.eye(heads)[0], np.zeros(classes), 0 * adapters[0].weights))
+        unadapted = jax.tree.map(np.zeros_like, adapters[0])
+        unadapted.scale[0] = 1
+        adapters.append(unadapted)
         logits.append(np.broadcast_to(examples.scores[:, 0, :, None], logits[0].shape))
 
-    blend, held_out, instability = _cross_fit(np.stack(logits, -1), examples, folds)
+    blends, held_out, instability = _cross_fit(np.stack(logits, -1), examples, folds)
     scale, bias, coefficients = jax.tree.map(
-        lambda *parts: (np.stack(parts, -1) @ blend).astype(np.float32), *adapters
+        lambda *parts: (np.stack(parts, -1) * blends / _FOLDS).sum((-2, -1)).astype(np.float32),
+        *adapters,
     )
     adapter = Adapter(scale, bias, to_features(coefficients) if coefficients.any() else None)
     return Fitted(adapter, held_out, instability, converged)
@@ -94,7 +99,7 @@ def _cross_fit(
     logits: Float[np.ndarray, "rows classes subsets candidates"],
     examples: Examples,
     folds: np.ndarray,
-) -> tuple[Float[np.ndarray, " candidates"], Float[np.ndarray, "rows classes"], float]:
+) -> tuple[Float[np.ndarray, "folds candidates"], Float[np.ndarray, "rows classes"], float]:
     rows = np.arange(len(folds))
 
     def also_without(*left_out: int) -> Float[np.ndarray, "rows classes candidates"]:
@@ -102,19 +107,19 @@ def _cross_fit(
         subsets = [_LEFT_OUT.index(tuple(sorted({own, *left_out}))) for own in range(_FOLDS)]
         return logits[rows, :, np.take(subsets, folds)]
 
-    def blend_without(*left_out: int) -> Float[np.ndarray, " candidates"]:
-        judges = examples.weights * ~np.isin(folds, [-1, *left_out])
-        losses = judges @ log_losses(also_without(*left_out), examples.labels)
+    def blend_without(fold: int) -> Float[np.ndarray, " candidates"]:
+        judges = examples.weights * ~np.isin(folds, [-1, fold])
+        losses = judges @ log_losses(also_without(fold), examples.labels)
         return softmax(-losses[None] / _TEMPERATURE)[0]
 
-    blends = np.stack([blend_without(fold) for fold in range(_FOLDS)])[folds]
+    blends = np.stack([blend_without(fold) for fold in range(_FOLDS)])
     held_out, *with_less = (
-        np.einsum("nkc,nc->nk", also_without(*left_out), blends)
-        for left_out in _LEFT_OUT[: _FOLDS + 1]
+        np.einsum("nkc,nc->nk", also_without(*left_out), blends[folds])
+        for left_out in [(), *_LEFT_OUT[:_FOLDS]]
     )
     right = held_out.argmax(1) == examples.labels
     flips = sum((each.argmax(1) == examples.labels) != right for each in with_less) / (_FOLDS - 1)
-    return blend_without(), held_out.astype(np.float32), float(np.mean(flips, where=folds >= 0))
+    return blends, held_out.astype(np.float32), float(np.mean(flips, where=folds >= 0))
 
 
 def _starting_point(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from moda_jax.stats.design import Design, planned_unit_variance
-from moda_jax.stats.intervals import Interval, difference, wilson
+from moda_jax.stats.intervals import Interval, difference, share_interval, wilson
 from moda_jax.stats.shares import Shares, estimate_shares, prediction_weight
 
 if TYPE_CHECKING:
@@ -93,7 +93,9 @@ class ShareEstimator:
         for labels in sorted({min(each, len(strata)) for each in _BUDGETS}):
             if labels > len(sample.drawn):
                 variance = planned_unit_variance(np.bincount(strata), labels)
-                widths = np.ptp(wilson(estimate, ratio * variance, self._level), axis=0).tolist()
+                widths = np.ptp(
+                    share_interval(estimate, ratio * variance, self._level), axis=0
+                ).tolist()
                 width = float(np.ptp(wilson(accuracy, accuracy_ratio * variance, self._level)))
                 budgets.append(Budget(labels, width, dict(zip(self._classes, widths, strict=True))))
         return budgets

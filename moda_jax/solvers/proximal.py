@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -55,11 +55,11 @@ def minimise(
     offset: Float[Array, "*outputs problems"],
     *,
     curvature: Params,
-    stiff: Params,
     l1: Params,
     l2: Params,
     tolerance: Float[ArrayLike, ""],
     max_steps: Int[ArrayLike, ""],
+    stiff: Any = None,
 ) -> Solution[Params]:
     """Solve every problem, starting from `zeros`, a pytree of the parameters' shapes.
 
@@ -72,6 +72,7 @@ def minimise(
     _, transposed = jax.vjp(linear, zeros)
     l1 = jax.tree.map(lambda l1, l2: jnp.where(jnp.isinf(l2), jnp.inf, l1), l1, l2)
     l2 = jax.tree.map(lambda l2: jnp.where(jnp.isinf(l2), 0, l2), l2)
+    stiff = jax.tree.map(lambda _: None, zeros) if stiff is None else stiff
     metric = jax.tree.map(jnp.add, curvature, l2)
 
     slope_at = jax.grad(lambda outputs: loss(outputs).sum())

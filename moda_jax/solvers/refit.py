@@ -48,19 +48,23 @@ def fit_adapters(
     problems = row_weights.shape[1]
     counted = row_weights.max(1) > 0
     count = jnp.maximum(counted.sum(), 1)
+    shares = row_weights / jnp.maximum(row_weights.sum(0), 1e-9)
 
-    # Scale and weights act on centred inputs, which leaves the mean logit to the bias alone.
-    mean_score = (counted[:, None, None] * scores).sum(0) / count
-    centred = scores - mean_score
-    spread = (counted[:, None, None] * (centred - centred.mean(2, keepdims=True)) ** 2).sum((0, 2))
-    mean_feature, variance = (moment * len(labels) / count for moment in column_moments(features))
+    def uncentred(change: Adapter) -> Array:
+        scaled = sum(scores[:, head, :, None] * change.scale[head] for head in range(heads))
+        return product(features, jnp.asarray(change.weights)) + scaled
+
+    def mean_of(logits: Array) -> Float[Array, "classes problems"]:
+        return (shares[:, None] * logits).sum(0)
 
     def linear(change: Adapter) -> Array:
-        assert change.weights is not None
-        bias = change.bias - jnp.tensordot(mean_feature, change.weights, 1)
-        scaled = sum(centred[:, head, :, None] * change.scale[head] for head in range(heads))
-        return product(features, jnp.asarray(change.weights)) + scaled + bias
+        # Centring on a problem's own rows leaves their mean logit to the bias alone.
+        logits = uncentred(change)
+        return logits - mean_of(logits) + change.bias
 
+    contrasts = scores - scores.mean(2, keepdims=True)
+    spread = contrasts.var(0, where=counted[:, None, None]).sum(1)
+    variance = column_moments(features)[1] * len(labels) / count
     solution = minimise(
         linear,
         partial(cross_entropy, labels=labels, row_weights=row_weights / count),
@@ -72,16 +76,14 @@ def fit_adapters(
         jnp.broadcast_to(start.logits(scores)[..., None], (len(labels), classes, problems)),
         curvature=jax.tree.map(
             lambda variance: TYPICAL_CURVATURE * variance + 1e-9,
-            Adapter(spread[:, None] / count, jnp.ones(()), variance[:, None, None]),
+            Adapter(spread[:, None], jnp.ones(()), variance[:, None, None]),
         ),
-        stiff=Adapter(None, None, None),
         l1=Adapter(*jnp.zeros(3)),
         l2=Adapter(*(ridge / count for ridge in ridges)),
         tolerance=tolerance,
         max_steps=max_steps,
     )
     scale, bias, weights = solution.params
-    assert weights is not None
-    bias -= mean_score.T @ scale + jnp.tensordot(mean_feature, weights, 1)
+    bias -= mean_of(uncentred(solution.params))
     fitted = Adapter(start.scale[:, None] + scale, start.bias[:, None] + bias, weights)
     return solution._replace(params=fitted)

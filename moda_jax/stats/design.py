@@ -10,6 +10,9 @@ import numpy as np
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
+# A table that its owner shuffled or split with the same seed must not line up with the draw.
+_STREAM = int.from_bytes(b"moda")
+
 
 def draw_order(strata: Int[np.ndarray, " rows"], seed: int) -> Int[np.ndarray, " rows"]:
     """All rows in the order to label them. Every start of it is a stratified random sample.
@@ -17,7 +20,7 @@ def draw_order(strata: Int[np.ndarray, " rows"], seed: int) -> Int[np.ndarray, "
     Strata take turns. Sample files are checked against this order, so it must never change:
     it uses the raw bit stream, the only part of NumPy's generators that is fixed for good.
     """
-    shuffled = np.argsort(np.random.PCG64(seed).random_raw(len(strata)), kind="stable")
+    shuffled = np.argsort(np.random.PCG64([_STREAM, seed]).random_raw(len(strata)), kind="stable")
     by_stratum = shuffled[np.argsort(strata[shuffled], kind="stable")]
     sizes = np.bincount(strata)
     turns = np.arange(len(strata)) - np.repeat(np.cumsum(sizes) - sizes, sizes)

@@ -8,6 +8,7 @@ from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import betaincinv
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -51,6 +52,31 @@ def wilson(
     half = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
     centre = share + spread / 2
     return np.clip(np.stack([centre - half, centre + half]) / (1 + spread), 0, 1)
+
+
+def share_interval(
+    share: Float[np.ndarray, "*k"] | float,
+    unit_variance: Float[np.ndarray, "*k"] | float,
+    level: float,
+) -> Float[np.ndarray, "2 *k"]:
+    """Wilson's interval, mended for small counts as Brown, Cai and DasGupta (2001) advise.
+
+    After one or two cases, Wilson's lower end is too high. The exact one-sided bound is the
+    lower there, and nowhere else.
+
+    >>> share_interval(1 / 20, 1 / 20, 0.95).round(3).tolist()
+    [0.003, 0.236]
+    """
+    share, size = (
+        np.clip(share, 1e-12, 1 - 1e-12),
+        1 / np.where(unit_variance, unit_variance, np.nan),
+    )
+    # With no variance there is no size, and no exact bound.
+    low, high = wilson(share, unit_variance, level)
+    least, least_other = (
+        betaincinv(p * size, (1 - p) * size + 1, 1 - level) for p in (share, 1 - share)
+    )
+    return np.stack([np.fmin(low, least), np.fmax(high, 1 - least_other)])
 
 
 def difference(first: Interval, second: Interval) -> Interval:

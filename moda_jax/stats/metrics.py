@@ -96,8 +96,11 @@ def _macro_f1_and_kappa(
     rng = np.random.default_rng(0)
     draws = rng.gamma(mass * size, size=(_DRAWS, len(mass))) @ kinds
     draws += rng.gamma(_UNSEEN_CELL, size=draws.shape)
-    ends = np.quantile(statistics(*draws), [(1 - level) / 2, (1 + level) / 2], axis=1).T
-    f1, kappa = map(Interval.spanning, estimates, ends)
+    low, high = np.quantile(statistics(*draws), [(1 - level) / 2, (1 + level) / 2], axis=1)
+    # A rare class often shows no hit by chance, which drags macro-F1 down but never up.
+    draws[0] += rng.gamma(_UNSEEN_CELL, size=draws[0].shape)
+    high[0] = np.quantile(statistics(*draws)[0], (1 + level) / 2)
+    f1, kappa = map(Interval.spanning, estimates, zip(low, high, strict=True))
     return f1, kappa if seen.sum() > 1 else None
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from moda_jax.stats.intervals import wilson
+from moda_jax.stats.intervals import share_interval
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -55,7 +55,7 @@ def estimate_shares(
     design: Design,
     level: float,
 ) -> Shares:
-    """Estimates, which may stray just outside 0 to 1, with Wilson intervals at their variance."""
+    """Estimates, which may stray just outside 0 to 1, with intervals at their variance."""
     rows = len(outcomes)
     residuals = outcomes - weight * predicted
     estimate = weight * mean_predicted + design.weights @ residuals
@@ -64,4 +64,4 @@ def estimate_shares(
     if design.unit_variance > 0:
         left = design.variance(residuals) / design.unit_variance * (rows - 1)
         ratio = (left + _DOUBT) / (counted * (1 - counted) * rows + _DOUBT)
-    return Shares(estimate, wilson(estimate, ratio * design.unit_variance, level), ratio)
+    return Shares(estimate, share_interval(estimate, ratio * design.unit_variance, level), ratio)

@@ -25,7 +25,8 @@ def demo_tables() -> DemoTables:
     corpus = demo_corpus(cache_folder())
     is_target = pc.equal(corpus["domain"], TARGET)
     truth = corpus.filter(is_target).select(["text", "label"])
-    target = truth.select(["text"])
+    is_long = pc.greater(pc.utf8_length(truth["text"]), 80)
+    target = truth.select(["text"]).append_column("length", pc.if_else(is_long, "long", "short"))
     drawn = sample(target).table
     answers = truth["label"].take(pc.subtract(drawn["row_id"], 1))
     labels = drawn.set_column(drawn.column_names.index("label"), "label", answers)
