@@ -4,8 +4,7 @@
 
 Each domain is held out in turn, and the draws are shared evenly among the domains. A table's
 rows fall into five groups by length, of 3% to 50% of the rows. The truth is that of the whole
-table. `width_ratio` compares with Wilson's interval from the labels alone, which has the same
-finite-population correction.
+table. `width_ratio` compares with the same interval from the labels alone.
 """
 
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from sklearn.metrics import cohen_kappa_score, precision_recall_fscore_support
 
 import moda_jax
 from experiments import common
-from moda_jax.stats.intervals import wilson
+from moda_jax.stats.intervals import share_interval
 
 LABELS = flags.DEFINE_list("labels", ["100", "250"], "Numbers of labelled rows.")
 DRAWS = flags.DEFINE_integer("draws", 1000, "Draws for each corpus and number of labels.")
@@ -63,7 +62,7 @@ def checks(
         yield from check("precision", after["precision"][name], precision[number])
         yield from check("recall", after["recall"][name], recall[number])
         share, interval = shares.loc["all", name], estimates["shares"][name]
-        alone = np.ptp(wilson((labels == name).sum() / labels.count(), unit_variance, 0.95))
+        alone = np.ptp(share_interval((labels == name).sum() / labels.count(), unit_variance, 0.95))
         yield from (row | {"width_alone": alone} for row in check("share", interval, share))
         if share < _RARE_SHARE:
             yield from check("share, rare class", interval, share)

@@ -1,0 +1,20 @@
+import re
+from pathlib import Path
+
+
+def test_the_demo_runs_from_its_cache_and_its_commands_can_be_repeated(moda, trusted_demo_index):
+    first = moda("demo")
+    assert re.search(r"accuracy after +\d+\.\d% \(.*\) +\d+\.\d%", first.out)
+    assert "400 tweets" in first.out
+    trusted_demo_index.unlink()
+    assert moda("demo").out == first.out
+
+    estimates = Path("moda-demo/adapted/estimates.json").read_text()
+    assert [moda(line).status for line in re.findall(r"\$ moda (.*)", first.out)] == [0, 0, 0]
+    assert Path("moda-demo/adapted/estimates.json").read_text() == estimates
+
+
+def test_a_wrong_or_missing_archive_is_refused(moda, demo_index):
+    assert "another file" in moda("demo").err
+    (demo_index.parent / "index.html").write_text("")
+    assert "could not fetch" in moda("demo").err

@@ -1,0 +1,53 @@
+"""Seeded synthetic corpora, with the label shift and word shift that Moda is for."""
+
+import numpy as np
+import pandas as pd
+
+SHARES = {"books": 0.75, "films": 0.5, "tools": 0.35, "tweets": 0.2}
+
+
+def word(number):
+    """Words of letters that share no stem."""
+    letters = np.random.default_rng(number).integers(0, 26, 3)
+    return "".join(chr(97 + i) for i in (number % 26, number // 26 % 26, number // 676, *letters))
+
+
+WORDS = np.array([word(number) for number in range(1500)])
+
+
+def domain_rows(domain, rows, seed=0, classes=("negative", "positive")):
+    """Each class has words of its own everywhere, and others in this domain alone."""
+    number = list(SHARES).index(domain)
+    rng = np.random.default_rng([seed, number])
+    shares = np.full(len(classes), (1 - SHARES[domain]) / (len(classes) - 1))
+    shares[-1] = SHARES[domain]
+    labels = rng.choice(len(classes), rows, p=shares)
+    texts = []
+    for label in labels:
+        length = rng.integers(6, 20)
+        hinted = np.where(rng.random(length) < 0.7, label, rng.integers(0, len(classes), length))
+        sources = [
+            rng.integers(0, 200, length),
+            200 + 20 * hinted + rng.integers(0, 20, length),
+            400 + 100 * number + 5 * hinted + rng.integers(0, 5, length),
+            1000 + 50 * number + rng.integers(0, 50, length),
+        ]
+        picks = np.choose(rng.choice(4, length, p=[0.45, 0.25, 0.2, 0.1]), sources)
+        texts.append(" ".join(WORDS[picks]))
+    return pd.DataFrame({"text": texts, "label": np.array(classes)[labels], "domain": domain})
+
+
+def source_rows(rows=300, **options):
+    parts = [domain_rows(domain, rows, **options) for domain in ("books", "films", "tools")]
+    return pd.concat(parts, ignore_index=True)
+
+
+def partly_labelled(table, count=250, seed=0):
+    chosen = np.random.default_rng(seed).permutation(len(table)) < count
+    return table.assign(label=table["label"].where(chosen))
+
+
+def filled_in(sample, truth):
+    rows = sample.rows.copy()
+    rows["label"] = truth["label"].to_numpy()[rows["row_id"] - 1]
+    return rows

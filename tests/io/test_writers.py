@@ -1,0 +1,56 @@
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from moda_jax import ModaError
+from moda_jax.io.outputs import staged_folder
+from moda_jax.io.writers import write_table
+
+TEXTS = ["=1+1", "{=A1}", "@SUM(A1)", "-2+3", "<script>", "http://example.org"]
+
+
+def test_text_stays_text_in_a_workbook(tmp_path):
+    table = pa.table({"text": TEXTS, "id": [2**60 + 1] * 6, "label": [""] * 6})
+    write_table(tmp_path / "t.xlsx", [table], choices={"label": ["a, b", "=c"]})
+    sheet, options = openpyxl.load_workbook(tmp_path / "t.xlsx")
+    assert [(cell.value, cell.data_type, cell.hyperlink) for cell in sheet["A"][1:]] == [
+        (text, "s", None) for text in TEXTS
+    ]
+    assert sheet["B2"].value == str(2**60 + 1)
+    (validation,) = sheet.data_validations.dataValidation
+    assert (str(validation.sqref), validation.formula1) == ("C2:C7", f"{options.title}!$A$1:$A$2")
+    assert [cell.value for cell in options["A"]] == ["a, b", "=c"]
+
+
+def test_a_csv_for_people_guards_formulas(tmp_path):
+    write_table(tmp_path / "t.csv", [pa.table({"text": [*TEXTS, "-1"]})], choices={"label": []})
+    assert pd.read_csv(tmp_path / "t.csv")["text"].tolist() == [
+        *("'=1+1", "{=A1}", "'@SUM(A1)", "'-2+3", "<script>", "http://example.org", "-1")
+    ]
+
+
+def test_a_failed_write_keeps_the_earlier_file(tmp_path):
+    (tmp_path / "t.xlsx").write_text("earlier")
+    with pytest.raises(ModaError, match="32,767 characters"):
+        write_table(tmp_path / "t.xlsx", [pa.table({"text": ["x" * 40_000]})])
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("t.xlsx", "earlier")]
+
+
+def test_a_folder_keeps_files_that_are_not_ours(tmp_path):
+    def write(text):
+        with staged_folder(tmp_path, ["README.md", "marker"]) as folder:
+            for name in ("README.md", "marker"):
+                (folder / name).write_text(text)
+
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(ModaError, match="README.md of its own"):
+        write("first")
+    (tmp_path / "README.md").rename(tmp_path / "notes.md")
+    write("first")
+    write("second")
+    assert {each.name: each.read_text() for each in tmp_path.iterdir()} == {
+        "notes.md": "mine",
+        "README.md": "second",
+        "marker": "second",
+    }

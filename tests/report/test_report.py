@@ -1,0 +1,85 @@
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import moda_jax
+from moda_jax.report.card import model_card
+from moda_jax.report.page import report_page
+from moda_jax.report.summary import headline
+from tests.corpora import partly_labelled
+
+ATTACK = "<script>document.title='run'</script><img src=x>"
+
+
+def test_the_headline():
+    def interval(estimate):
+        return {"estimate": estimate, "low": estimate - 0.04, "high": estimate + 0.04}
+
+    estimates = {
+        "rows": 5000,
+        "labelled": 250,
+        "corrected": True,
+        "level": 0.95,
+        "accuracy": interval(0.78),
+    }
+    assert headline(
+        estimates | {"shares": {"negative": interval(0.31), "other": interval(0.69)}}
+    ) == (
+        "Of these 5,000 texts, 69% are other (95% interval 65–73) and 31% are negative (27–35), "
+        "by a model that is 78% accurate here (74–82), corrected with 250 labels."
+    )
+
+
+def test_the_card_describes_the_bundle_and_keeps_names_as_text(bundle):
+    card = model_card(
+        moda_jax.load(bundle, classes={"negative": ATTACK, "positive": "[a](http://b)|c"})
+    )
+    assert not re.search(r"<|\[a\]|://|\)\|c", card)
+    books = bundle.training.domains[0]
+    assert (
+        f"| books | 300 | {books.in_domain_accuracy:.1%} | {books.held_out_accuracy:.1%} |" in card
+    )
+    assert "| books | {:.1%} | {:.1%} |\n".format(*books.label_frequencies) in card
+    assert ", ".join(bundle.training.top_words[1]) in card
+    assert "moda adapt" in card
+
+
+def test_a_report_without_labels_says_so(bundle, target):
+    result = moda_jax.adapt(bundle, target[["text", "domain"]], by="domain")
+    page = report_page(result.bundle, result.estimates)
+    assert "no accuracy and no interval" in page
+    assert 'class="interval"' not in page
+
+
+def test_the_report_in_a_browser(bundle, target, tmp_path):
+    browser = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    if browser is None:
+        assert not os.environ.get("CI"), "CI must have Chromium"
+        pytest.skip("Chromium is not installed")
+    table = partly_labelled(target).replace({"label": {"positive": ATTACK}})
+    table["outlet"] = np.where(table.index % 2, ATTACK, "=1+1")
+    result = moda_jax.adapt(bundle, table, by="outlet", classes={"positive": ATTACK})
+    moda_jax.save(result, tmp_path)
+
+    options = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    options += ["--disable-background-networking", "--disable-component-update"]
+    options += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    options += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
+    command = [browser, *options, (tmp_path / "report.html").as_uri()]
+    page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+
+    assert re.findall(r"<h2[^>]*>(.*?)</h2>", page) == [
+        *("Class shares", "Shares by group", "Differences between groups", "Accuracy"),
+        *("Confusion matrix", "Calibration", "Words whose weight moved most"),
+        *("What more labels would buy", "Warnings", "To reproduce this"),
+    ]
+    assert "<title>Moda report</title>" in page
+    assert "&lt;script&gt;" in page
+    assert not re.search(r"<(script|img|link)", page)
+    assert page.count("<circle") == 2 + 4 + 1 + 3 + 5

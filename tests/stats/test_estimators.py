@@ -1,0 +1,153 @@
+import itertools
+import warnings
+
+import krippendorff
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn import metrics as reference
+from statsmodels.stats.contingency_tables import mcnemar
+from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
+
+from moda_jax.stats.agreement import krippendorff_alpha, majority
+from moda_jax.stats.design import Design, draw_order
+from moda_jax.stats.intervals import Interval, difference, wilson
+from moda_jax.stats.metrics import metrics
+from moda_jax.stats.randomness import rank_sum_p
+from moda_jax.stats.shares import estimate_shares, prediction_weight
+from moda_jax.stats.significance import mcnemar_p, mcnemar_power
+
+
+@given(st.integers(0, 50), st.integers(1, 50), st.sampled_from([0.8, 0.95]))
+def test_wilson_and_newcombe_match_statsmodels(hits, misses, level):
+    n = hits + misses
+    ends = wilson(hits / n, 1 / n, level)
+    assert_allclose(ends, proportion_confint(hits, n, 1 - level, "wilson"), atol=1e-9)
+    found = difference(
+        Interval.spanning(hits / n, ends), Interval.spanning(0.3, wilson(0.3, 0.1, level))
+    )
+    assert_allclose(
+        found.ends,
+        confint_proportions_2indep(hits, n, 3, 10, "newcomb", alpha=1 - level),
+        atol=1e-9,
+    )
+
+
+def test_shares_match_ppi_python():
+    with warnings.catch_warnings(action="ignore"):
+        from ppi_py import ppi_mean_ci, ppi_mean_pointestimate
+
+    rng = np.random.default_rng(0)
+    rows, n = 500_000, 1000
+    chance = rng.beta(0.5, 1, rows)
+    y, p = (
+        (rng.random(n) < chance[:n]).astype(float),
+        np.clip(chance + rng.normal(0, 0.2, rows), 0, 1),
+    )
+    outcomes, predicted = np.column_stack([y, 1 - y]), np.column_stack([p, 1 - p])
+    design = Design.of(np.zeros(n, int), np.array([rows]), np.full(n, n / rows))
+    weight = prediction_weight(outcomes, predicted[:n], design)
+    found = estimate_shares(outcomes, predicted[:n], predicted.mean(0), weight, design, 0.95)
+
+    # Their weight is on the unlabelled rows' mean, ours on that of all rows.
+    same_weight = ppi_mean_pointestimate(y, p[:n], p[n:], lam=weight * (1 - n / rows))
+    assert found.estimate[0] == pytest.approx(same_weight[0], abs=1e-9)
+    assert found.estimate[0] == pytest.approx(ppi_mean_pointestimate(y, p[:n], p[n:])[0], abs=5e-4)
+    assert_allclose(found.ends[:, 0], np.ravel(ppi_mean_ci(y, p[:n], p[n:], alpha=0.05)), atol=1e-3)
+
+
+def test_the_stratified_variance_is_unbiased_over_all_samples():
+    values, strata = (
+        np.array([[1.0], [4], [2], [0], [9], [3], [5], [5], [7]]),
+        np.repeat([0, 1], [4, 5]),
+    )
+    means, variances = [], []
+    for parts in itertools.product(
+        itertools.combinations(range(4), 2), itertools.combinations(range(4, 9), 3)
+    ):
+        drawn = np.concatenate(parts)
+        design = Design.of(strata[drawn], np.array([4, 5]), np.ones(5))
+        means.append(design.weights @ values[drawn])
+        variances.append(design.variance(values[drawn]))
+    assert np.mean(means) == pytest.approx(values.mean())
+    assert np.mean(variances) == pytest.approx(np.var(means))
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=40), st.integers(0, 99))
+def test_the_draw_is_a_permutation_in_which_strata_take_turns(strata, seed):
+    strata = np.array(strata)
+    order, sizes = draw_order(strata, seed), np.bincount(strata)
+    assert sorted(order) == list(range(len(strata)))
+    for n in range(1, len(strata)):
+        counts = np.bincount(strata[order[:n]], minlength=len(sizes))
+        assert (counts >= np.minimum(sizes, counts.max() - 1)).all()
+
+
+def test_the_draw_never_changes():
+    assert draw_order(np.arange(10) % 2, 0).tolist() == [2, 5, 8, 7, 6, 1, 4, 3, 0, 9]
+
+
+def test_metrics_match_scikit_learn_with_weights():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 4, 200)
+    predicted = np.where(rng.random(200) < 0.6, labels, rng.integers(0, 4, 200))
+    design = Design.of(np.arange(200) % 2, np.array([300, 9000]), np.ones(200))
+    found, weighted = metrics(labels, predicted, 5, design, 0.95), {"sample_weight": design.weights}
+    precision, recall, f1, _ = reference.precision_recall_fscore_support(
+        labels, predicted, **weighted
+    )
+    assert found.accuracy.estimate == pytest.approx(
+        reference.accuracy_score(labels, predicted, **weighted)
+    )
+    assert found.macro_f1.estimate == pytest.approx(f1.mean())
+    assert found.kappa.estimate == pytest.approx(
+        reference.cohen_kappa_score(labels, predicted, **weighted)
+    )
+    assert [each and each.estimate for each in found.precision] == pytest.approx([*precision, None])
+    assert [each and each.estimate for each in found.recall] == pytest.approx([*recall, None])
+
+
+def test_the_kappa_interval_matches_the_large_sample_formula():
+    from statsmodels.stats.inter_rater import cohens_kappa
+
+    counts = np.array([[400, 60], [90, 250]])
+    labels, predicted = np.divmod(np.repeat(range(4), counts.ravel()), 2)
+    expected = cohens_kappa(counts)
+    found = metrics(labels, predicted, 2, Design.unlimited(800), 0.95).kappa
+    assert_allclose(found.ends, [expected.kappa_low, expected.kappa_upp], atol=0.006)
+
+
+@given(st.integers(0, 60), st.integers(0, 60))
+def test_mcnemar_matches_statsmodels(first, second):
+    assert mcnemar_p(first, second) == pytest.approx(mcnemar([[5, first], [second, 5]]).pvalue)
+
+
+def test_power_matches_enumeration():
+    first, second = np.indices((41, 41))
+    chances = stats.multinomial.pmf(
+        np.stack([first, second, 40 - first - second], -1), 40, [0.25, 0.05, 0.7]
+    )
+    exact = np.nansum(chances * (first > second) * (mcnemar_p(first, second) <= 0.05))
+    assert mcnemar_power(10, 2, 40, 0.05, seed=0) == pytest.approx(exact, abs=0.02)
+    assert mcnemar_power(0, 0, 40, 0.05, seed=0) == 0
+
+
+def test_alpha_matches_the_krippendorff_package():
+    votes = np.random.default_rng(0).poisson([1.5, 0.5, 0.3], (60, 3))
+    expected = krippendorff.alpha(value_counts=votes, level_of_measurement="nominal")
+    assert krippendorff_alpha(votes) == pytest.approx(expected)
+    assert krippendorff_alpha(np.array([[2, 0], [2, 0]])) is None
+
+
+def test_ties_between_coders_go_either_way():
+    assert majority(np.array([[2, 1], [0, 0]]), 0).tolist() == [0, -1]
+    assert majority(np.ones((1000, 2), int), 0).mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_the_rank_sum_test_matches_scipy():
+    values = np.random.default_rng(0).poisson(3, 500)
+    expected = stats.mannwhitneyu(values[:80], values[80:], use_continuity=False).pvalue
+    assert rank_sum_p(values, np.arange(80)) == pytest.approx(expected)

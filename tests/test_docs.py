@@ -1,0 +1,44 @@
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import moda_jax
+from moda_jax.cli.flags import COMMANDS
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+@pytest.mark.parametrize("page", ["producers.md", "consumers.md", "python.md"])
+@pytest.mark.usefixtures("trusted_demo_index")
+def test_the_examples_run(page, moda, monkeypatch):
+    assert moda("demo").status == 0
+    monkeypatch.chdir("moda-demo")
+    blocks = re.findall(r"(?s)```(sh|python)\n(.*?)```", (DOCS / page).read_text())
+    assert len(blocks) > 1
+    for language, code in blocks:
+        if language == "python":
+            exec(code, {})
+            continue
+        for line in code.splitlines():
+            if line.startswith("moda "):
+                run = moda(line.removeprefix("moda "))
+                assert run.status == 0, f"{line}\n{run.err}"
+            else:
+                subprocess.run(line, shell=True, check=True)
+
+
+def test_every_flag_function_and_field_can_be_looked_up(adapted):
+    flags = {
+        f"--{flag}"
+        for command in COMMANDS.values()
+        for flag in (*command.required, *command.optional)
+    }
+    for page, names in {
+        "commands.md": flags,
+        "python.md": moda_jax._HOMES,
+        "estimates.md": adapted.estimates,
+    }.items():
+        text = (DOCS / page).read_text()
+        assert [name for name in names if f"`{name}" not in text] == []

@@ -1,0 +1,80 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import moda_jax
+from moda_jax import ModaError
+from moda_jax.errors import ModaWarning
+from tests.corpora import partly_labelled
+
+
+@pytest.fixture(scope="module")
+def scored():
+    """A service that ranks well but is far too ready to say yes."""
+    rng = np.random.default_rng(0)
+    logits = rng.normal(-1.5, 3, 2000)
+    yes = expit(logits + 3)
+    labels = np.where(rng.random(2000) < expit(logits), "yes", "no")
+    return pd.DataFrame(
+        {"label": labels, "p_yes": yes, "p_no": 1 - yes, "llm": np.where(yes > 0.5, "Y", "N")}
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"score_columns": "p_yes,p_no"},
+        {"score_columns": "p_no,p_yes", "method": "bias"},
+        {"score_columns": "p_yes"},
+        {"score_columns": "p_no", "classes": "p_no:no"},
+    ],
+)
+def test_probabilities_are_adapted_and_follow_their_class_names(scored, options, tmp_path):
+    result = moda_jax.adapt(None, partly_labelled(scored), **options)
+    found, share = result.predictions, result.estimates["shares"]["yes"]
+    assert share["low"] < (scored["label"] == "yes").mean() < share["high"] < scored["p_yes"].mean()
+    assert (found["prediction"] == scored["label"]).mean() > 0.82
+    assert found["p_yes"].corr(found["input_p_yes"], method="spearman") > 0.95
+    moda_jax.save(result.bundle, tmp_path)
+    rest = found["labelled"] == 0
+    assert moda_jax.predict(tmp_path, scored)["p_yes"][rest].tolist() == pytest.approx(
+        found["p_yes"][rest].tolist(), abs=1e-5
+    )
+
+
+def test_hard_labels_become_their_error_rates(scored):
+    result = moda_jax.adapt(
+        None, partly_labelled(scored, 1000), prediction_column="llm", classes="Y:yes,N:no"
+    )
+    found = result.predictions.groupby("llm")["p_yes"].mean()
+    expected = (scored["label"] == "yes").groupby(scored["llm"]).mean()
+    assert found.tolist() == pytest.approx(expected.tolist(), abs=0.04)
+
+
+def test_a_class_that_is_never_predicted_and_missing_answers(scored):
+    table = scored.assign(llm=np.where(scored["p_yes"] > 0.5, "yes", ""))
+    with pytest.warns(ModaWarning, match="'no' are never predicted"):
+        result = moda_jax.adapt(None, partly_labelled(table), prediction_column="llm")
+    assert {*result.predictions.query("llm == ''")["prediction"]} == {"no"}
+
+
+def test_a_prior_sets_the_mean_probability(scored):
+    result = moda_jax.adapt(
+        None, scored.drop(columns="label"), score_columns="p_yes,p_no", prior="yes:0.3"
+    )
+    assert result.predictions["p_yes"].mean() == pytest.approx(0.3, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"prediction_column": "llm"}, "--classes"),
+        ({"score_columns": "llm", "classes": "llm:yes"}, "must hold numbers"),
+        ({"score_columns": "big", "classes": "big:yes"}, "range 0 to 1"),
+        ({"score_columns": "big"}, "Which of the labels"),
+    ],
+)
+def test_bad_columns_name_the_cause(scored, options, message):
+    with pytest.raises(ModaError, match=message):
+        moda_jax.adapt(None, scored.assign(big=7), **options)

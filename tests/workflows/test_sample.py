@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import moda_jax
+from moda_jax import ModaError
+from tests.corpora import filled_in
+
+
+@pytest.fixture(scope="module")
+def table(target):
+    return target[["text"]].assign(outlet=np.repeat(["a", "b", "c"], [1000, 480, 20]))
+
+
+@pytest.fixture(scope="module")
+def labels(table, target):
+    return filled_in(moda_jax.sample(table), target)
+
+
+@pytest.fixture(scope="module")
+def estimates(bundle, table):
+    return lambda labels, **options: moda_jax.adapt(bundle, table, labels, **options).estimates
+
+
+def test_a_sample_is_seeded_and_shows_no_earlier_label(target):
+    first, again, other = (moda_jax.sample(target, 50, seed=seed).rows for seed in (1, 1, 2))
+    pd.testing.assert_frame_equal(first, again)
+    assert {*first["row_id"]} != {*other["row_id"]}
+    assert first["text"].tolist() == target["text"][first["row_id"] - 1].tolist()
+    assert first["draw_order"].tolist() == list(range(1, 51))
+    assert ({*first["label"]}, {*first["inclusion_probability"]}) == ({""}, {50 / 1500})
+
+
+def test_groups_get_equal_numbers_as_far_as_they_have_rows(table):
+    sample = moda_jax.sample(table, 220, by="outlet")
+    probabilities = sample.rows.groupby("outlet")["inclusion_probability"].agg(["size", "mean"])
+    assert probabilities.to_numpy() == pytest.approx(
+        np.array([[100, 0.1], [100, 100 / 480], [20, 1]])
+    )
+    widths = [group.width for group in sample.expected_by_group.values()]
+    assert widths == pytest.approx([0.183, 0.172, 0], abs=0.001)
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+def test_a_sorted_and_resaved_sample_gives_the_same_result(
+    table, target, labels, estimates, tmp_path, kind
+):
+    path = tmp_path / f"sample.{kind}"
+    moda_jax.save(moda_jax.sample(table), path)
+    sheet = pd.read_csv(path) if kind == "csv" else pd.read_excel(path, engine="openpyxl")
+    sheet["label"] = labels["label"].str.title()
+    sheet = sheet.sort_values("text").astype({"row_id": float}).iloc[:, ::-1]
+    if kind == "csv":
+        sheet.to_csv(path, index=False, sep=";", decimal=",", encoding="cp1252")
+    else:
+        sheet.to_excel(path, index=False, engine="openpyxl")
+    assert estimates(path) == estimates(labels)
+
+
+def test_stopping_early_is_a_smaller_sample(table, target, labels, estimates):
+    stopped = labels.assign(label=labels["label"].where(labels["draw_order"] <= 100))
+    assert estimates(stopped) == estimates(filled_in(moda_jax.sample(table, 100), target))
+
+
+def test_extending_keeps_the_rows_and_labels(table, labels):
+    longer = moda_jax.sample(table, 400, extend=labels[::-1], seed=9).rows
+    assert longer["row_id"].tolist() == moda_jax.sample(table, 400).rows["row_id"].tolist()
+    assert longer["label"].tolist() == [*labels["label"], *[""] * 150]
+
+
+def test_skipped_rows_widen_the_intervals_to_cover_them(labels, estimates):
+    hard = (labels["label"] == "positive") & (labels["draw_order"] < 200)
+    found = estimates(labels.assign(label=labels["label"].mask(hard)), by="outlet")
+    assert found == estimates(labels[~hard], by="outlet")
+    assert found["skipped"] == hard.sum()
+    assert "skipped" in found["warnings"][0]
+    complete = estimates(labels)
+    for skipping, truth in (
+        (found["shares"]["positive"], complete["shares"]["positive"]),
+        (found["accuracy"], complete["accuracy"]),
+    ):
+        assert skipping["low"] < truth["estimate"] < skipping["high"]
+        assert skipping["high"] - skipping["low"] > hard.mean()
+
+
+def test_groups_that_labelling_never_reached_could_be_anything(table, target, estimates):
+    found = estimates(filled_in(moda_jax.sample(table, by="outlet"), target)[:1])
+    assert all(share["high"] > 1 / 3 for share in found["shares"].values())
+    assert any("no drawn row" in text for text in found["warnings"])
+
+
+def test_coders_count_once_and_their_agreement_is_reported(labels, estimates):
+    dissenter = labels[:100].assign(label="positive")
+    found, alone = estimates([labels, labels, dissenter]), estimates(labels)
+    assert (found["labelled"], found["shares"]) == (250, alone["shares"])
+    assert (found["agreement"]["coders"], found["agreement"]["rows_coded_twice"]) == (3, 250)
+    assert 0.3 < found["agreement"]["krippendorff_alpha"] < 0.7
+
+
+def test_train_labels_adapt_the_model_and_enter_no_estimate(bundle, table, target, labels):
+    few = labels[:20]
+    helped, alone = (
+        moda_jax.adapt(bundle, table, few, train_labels=t) for t in (target[:800], None)
+    )
+    assert helped.estimates["labelled"] == np.sum(helped.estimates["confusion"]) == 20
+    assert helped.estimates["train_labels"] == 800 - (few["row_id"] <= 800).sum()
+    right = [(each.predictions["prediction"] == target["label"])[800:] for each in (helped, alone)]
+    assert right[0].mean() > right[1].mean() + 0.02
+    only = moda_jax.adapt(bundle, table, train_labels=target[:300]).estimates
+    assert (only["method"], only["accuracy"], only["corrected"]) == ("auto", None, False)
+
+
+def test_labels_for_other_rows_are_refused(bundle, table, target, labels):
+    cases = {
+        "do not match": (table[::-1], labels),
+        "all its columns": (table, labels.assign(text=labels["text"].to_numpy()[::-1])),
+        "drawn from 1,500 rows": (table[:-1], labels),
+        "twice": (table, pd.concat([labels, labels[:1]])),
+        "different samples": (table, [labels, moda_jax.sample(table, seed=1).rows]),
+        "not a file from `moda sample`": (table, target),
+    }
+    for message, arguments in cases.items():
+        with pytest.raises(ModaError, match=message):
+            moda_jax.adapt(bundle, *arguments)
