@@ -15,7 +15,7 @@ from moda_jax.instruments.base import Instrument, Reading, TrainingFacts
 from moda_jax.instruments.columns import Columns
 from moda_jax.instruments.linear.instrument import Linear
 from moda_jax.io.bundle_folder import Stored
-from moda_jax.io.labels import class_mapping, label_key
+from moda_jax.io.labels import LabelType, class_mapping, label_key
 from moda_jax.models.adapter import Adapter
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class AdaptationFacts:
 class _Metadata:
     moda_version: str
     classes: tuple[str, ...]
+    label_type: LabelType
     kind: str
     instrument: dict[str, Any]
     training: TrainingFacts | None
@@ -53,6 +54,7 @@ class Bundle:
     training: TrainingFacts | None = None
     adapter: Adapter | None = None
     adaptation: AdaptationFacts | None = None
+    label_type: LabelType = "text"
 
     def __repr__(self) -> str:
         adapted = f", adapted by {self.adaptation.method}" if self.adaptation else ""
@@ -69,7 +71,7 @@ class Bundle:
         names = tuple(new.get(number, name) for number, name in enumerate(self.classes))
         if len({label_key(name) for name in names} - {""}) < len(names):
             raise ModaError(f"--classes gives {listed(names)}. Each class needs a name of its own.")
-        return replace(self, classes=names)
+        return replace(self, classes=names, label_type="text") if new else self
 
     def stored(self) -> Stored:
         settings, arrays, terms = self.instrument.stored()
@@ -82,6 +84,7 @@ class Bundle:
         metadata = _Metadata(
             moda_jax.__version__,
             self.classes,
+            self.label_type,
             self.instrument.kind,
             settings,
             self.training,
@@ -101,7 +104,7 @@ class Bundle:
         features, heads, classes = instrument.shape
 
         anchor = instrument.anchor
-        per_class = [metadata.classes, anchor and anchor.frequencies, anchor and anchor.centre]
+        per_class = [metadata.classes, *((anchor.frequencies, anchor.centre) if anchor else ())]
         if any(values is not None and len(values) != classes for values in per_class):
             raise ValueError("the classes do not fit the arrays")
         adapter = None
@@ -112,4 +115,11 @@ class Bundle:
                 weights[arrays["adapter.features"]] = arrays["adapter.weights"]
             scale, bias = arrays["adapter.scale"], arrays["adapter.bias"]
             adapter = Adapter(scale.reshape(heads), bias.reshape(classes), weights)
-        return Bundle(metadata.classes, instrument, metadata.training, adapter, metadata.adaptation)
+        return Bundle(
+            metadata.classes,
+            instrument,
+            metadata.training,
+            adapter,
+            metadata.adaptation,
+            metadata.label_type,
+        )

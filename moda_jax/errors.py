@@ -1,5 +1,6 @@
 """Mistakes that a user can fix."""
 
+import warnings
 from collections.abc import Collection, Iterable
 
 
@@ -37,3 +38,7 @@ def check_level(level: float) -> None:
         raise ModaError(
             f"--level cannot be {level:g}. Give a share from 0.5 up to 1, such as 0.95."
         )
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, ModaWarning, stacklevel=3)

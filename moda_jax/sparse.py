@@ -35,7 +35,7 @@ class Chunks:
 class SparseMatrix:
     """A constant sparse matrix, as a pytree. `matrix @ dense` is its product.
 
-    Gradients flow to the dense side only. `by_column` is the transpose, which makes the
+    Gradients flow to the dense side only, in reverse mode. `by_column` is the transpose, which makes the
     gradient as fast as the product.
 
     >>> from scipy.sparse import csr_array
@@ -54,6 +54,8 @@ class SparseMatrix:
 
         This runs on the host, outside `jit`, since the packed size depends on the data.
         """
+        if shape is not None and np.less(shape, matrix.shape).any():
+            raise ValueError(f"Cannot pad a matrix of shape {matrix.shape} to {shape}.")
         by_row, by_column = (
             _pack(each.indptr, each.indices, each.data) for each in (matrix.tocsr(), matrix.tocsc())
         )

@@ -24,7 +24,7 @@ def label_frequencies(
     labels: Int[ArrayLike, " rows"],
     num_classes: int,
     domains: Int[ArrayLike, " rows"] | None = None,
-    num_domains: int = 1,
+    num_domains: int | None = None,
     *,
     weights: Float[ArrayLike, " rows"] | None = None,
     smoothing: float = 0.5,
@@ -40,7 +40,11 @@ def label_frequencies(
     counts = jax.nn.one_hot(labels, num_classes)
     if weights is not None:
         counts *= jnp.asarray(weights)[:, None]
-    totals = counts.sum(0) if domains is None else jax.ops.segment_sum(counts, domains, num_domains)
+    totals = (
+        counts.sum(0)
+        if domains is None
+        else jax.ops.segment_sum(counts, domains, _required(num_domains))
+    )
     return (totals + smoothing) / (totals + smoothing).sum(-1, keepdims=True)
 
 
@@ -48,7 +52,7 @@ def label_frequencies(
 def domain_means(
     features: Float[Array, "rows *features"] | SparseMatrix,
     domains: Int[ArrayLike, " rows"] | None = None,
-    num_domains: int = 1,
+    num_domains: int | None = None,
 ) -> Float[Array, "*domains_features"]:
     """The mean row, per domain if `domains` is given. An empty domain's is zero.
 
@@ -56,7 +60,8 @@ def domain_means(
     [[2.0], [8.0]]
     """
     if domains is None:
-        return domain_means(features, jnp.zeros(features.shape[0], int))[0]
+        return domain_means(features, jnp.zeros(features.shape[0], int), 1)[0]
+    num_domains = _required(num_domains)
     if isinstance(features, SparseMatrix):
         totals = (features.T @ jax.nn.one_hot(domains, num_domains)).T
     else:
@@ -144,3 +149,9 @@ reverse_gradient.defvjp(
 
 def _per_row(values: Array, domains: ArrayLike | None) -> Array:
     return values if domains is None else values[domains]
+
+
+def _required(num_domains: int | None) -> int:
+    if num_domains is None:
+        raise ValueError("`domains` needs `num_domains`, since shapes must be known under `jit`.")
+    return num_domains

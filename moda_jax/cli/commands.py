@@ -66,7 +66,7 @@ def evaluate(json: bool = False, **flags: Any) -> str:
 def export(out: Path, **flags: Any) -> str:
     check_table_target(out, _inputs(flags))
     lexicon = moda_jax.export(**flags)
-    write_table(out, [read_table(lexicon)], choices={})
+    write_table(out, [read_table(lexicon)], guard_formulas=True)
     return f"Wrote {len(lexicon):,} terms to {out}"
 
 

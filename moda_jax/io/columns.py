@@ -12,6 +12,9 @@ from moda_jax.errors import ModaError, listed
 
 Names = str | Sequence[str]
 
+# A column of JSON values of mixed or nested types, kept as they were written.
+RAW_JSON = pa.json_()
+
 # How R and pandas spell an empty cell. As labels, they count only where a class has that name.
 MISSING_MARKS = ("NA", "NaN", "nan", "<NA>")
 
@@ -19,6 +22,11 @@ MISSING_MARKS = ("NA", "NaN", "nan", "<NA>")
 def name_key(name: str) -> str:
     """What is left of a name without its case and outer spaces."""
     return unicodedata.normalize("NFKC", name).strip(" \t\r\n\ufeff").casefold()
+
+
+def column_key(name: str) -> str:
+    """`Row ID` and `row_id` are one column."""
+    return name_key(name).replace(" ", "_")
 
 
 def split_names(names: Names | None) -> list[str]:
@@ -29,10 +37,12 @@ def split_names(names: Names | None) -> list[str]:
 
 
 def find_column(table: pa.Table, name: str) -> int | None:
-    """A column's position. Case is ignored unless it tells two columns apart."""
+    """A column's position. Case and spacing are ignored unless they tell two columns apart."""
     names = table.column_names
     matches = [i for i, found in enumerate(names) if found == name]
-    matches = matches or [i for i, found in enumerate(names) if name_key(found) == name_key(name)]
+    matches = matches or [
+        i for i, found in enumerate(names) if column_key(found) == column_key(name)
+    ]
     if len(matches) > 1:
         raise ModaError(f"The table has {len(matches)} columns named {name!r}. Rename all but one.")
     return matches[0] if matches else None
@@ -62,7 +72,7 @@ def numbers_of(table: pa.Table, name: str, flag: str | None = None) -> np.ndarra
 
 def is_number(cells: pa.Array) -> np.ndarray:
     """Which cells are a number or empty."""
-    number = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE](?:-\d+|\+?\d))?$"
+    number = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE](?:-\d+|\+?0*\d))?$"
     return np.asarray(pc.match_substring_regex(_digits(cells), number).fill_null(True))
 
 
@@ -85,6 +95,10 @@ def joined_text(table: pa.Table, names: Sequence[str], flag: str, separator: str
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Any column as strings. NaN becomes null, and nested values become JSON."""
+    if column.type == RAW_JSON:
+        return pa.chunked_array(
+            [strings(json.loads(cell or "null") for cell in column.to_pylist())]
+        )
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
     try:

@@ -70,21 +70,23 @@ def _count(data: bytes | bytearray, character: str) -> int:
 
 def without_empty_rows(table: pa.Table) -> pa.Table:
     blank = (pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells)) for cells in table.columns)
-    empty = reduce(pc.and_, blank)
+    # The fence that closes a table copied from Markdown is no row either.
+    empty = reduce(pc.and_, blank, pc.or_(next(blank), pc.equal(table.column(0), "```")))
     return table.filter(pc.invert(empty)) if pc.any(empty).as_py() else table
 
 
 def _read_header(file: TextIO, path: Path, wanted: Sequence[str]) -> tuple[str, list[str], int]:
     """Give the delimiter, the column names and the header's last line, and stop just after it."""
     lines = list(islice(iter(file.readline, ""), ROWS_SEARCHED))
-    rated = {
-        delimiter: find_header([_cells(line, delimiter) for line in lines], wanted)
+    candidates = [
+        (header, delimiter)
         for delimiter in _DELIMITERS
-    }
-    delimiter = max(rated, key=lambda each: rated[each][0])
-    header, position = rated[delimiter]
-    if not header.filled_cells:
+        if (header := find_header([_cells(line, delimiter) for line in lines], wanted))
+    ]
+    if not candidates:
         raise ModaError(f"{path} is empty.")
+    header, delimiter = max(candidates, key=lambda candidate: candidate[0])
+    position = header.position
     file.seek(0)
     rest = islice(iter(file.readline, ""), position, None)
     reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True)

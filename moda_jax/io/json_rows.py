@@ -3,23 +3,19 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import pyarrow as pa
 
 from moda_jax.arrow import BATCH_BYTES
 from moda_jax.errors import ModaError
-from moda_jax.io.columns import strings
+from moda_jax.io.columns import RAW_JSON, strings
 from moda_jax.io.text_files import open_text
 
 Record = dict[str, Any]
 
-_ARROW_TYPES = {
-    frozenset({bool}): pa.bool_(),
-    frozenset({int}): pa.int64(),
-    frozenset({float}): pa.float64(),
-    frozenset({int, float}): pa.float64(),
-}
+_ARROW_TYPES: dict[type, pa.DataType] = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 
 def read_json_lines(path: Path, wanted: Sequence[str]) -> Iterator[pa.Table]:
@@ -84,15 +80,21 @@ def _tables(blocks: Callable[[], Iterable[list[Record]]], path: Path) -> Iterato
     for block in blocks():
         for record in block:
             for name, value in record.items():
-                too_long = type(value) is int and abs(value) >= 2**53
-                kinds.setdefault(name, set()).add(str if too_long else type(value))
+                too_long = type(value) is int and abs(value) >= 2**63
+                kinds.setdefault(name, set()).add(object if too_long else type(value))
     if not kinds:
         raise ModaError(f"{path} is empty.")
-    types = {name: _ARROW_TYPES.get(frozenset(kinds[name] - {type(None)})) for name in kinds}
+    names = strings(kinds).to_pylist()
     for block in blocks():
-        yield pa.table({name: _column(block, name, kind) for name, kind in types.items()})
+        yield pa.table(
+            [_column(block, name, kinds[name] - {NoneType}) for name in kinds], names=names
+        )
 
 
-def _column(records: list[Record], name: str, kind: pa.DataType | None) -> pa.Array:
+def _column(records: list[Record], name: str, kinds: set[type]) -> pa.Array:
     values = [record.get(name) for record in records]
-    return strings(values) if kind is None else pa.array(values, kind)
+    if kinds <= {str}:
+        return strings(values)
+    if len(kinds) == 1 and (kind := _ARROW_TYPES.get(next(iter(kinds)))):
+        return pa.array(values, kind)
+    return pa.array([None if value is None else json.dumps(value) for value in values], RAW_JSON)

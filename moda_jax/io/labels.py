@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,8 @@ from moda_jax.io.columns import MISSING_MARKS, name_key, text_of
 
 if TYPE_CHECKING:
     from jaxtyping import Int
+
+LabelType = Literal["text", "number", "boolean"]
 
 BLANK = -1
 MOST_CLASSES, MOST_GROUPS = 500, 1000
@@ -46,6 +48,13 @@ def categories(cells: pa.Array) -> tuple[list[str], Int[np.ndarray, " rows"]]:
     number_of_key = {key: number for number, key in enumerate(keys)}
     numbers = np.array([number_of_key.get(label_key(each), BLANK) for each in spellings], int)
     return [name_of_key[key] for key in keys], numbers[indices]
+
+
+def typed_classes(classes: Sequence[str], kind: LabelType) -> pa.Array:
+    """Class names as the values that the producer's labels had."""
+    if kind == "number" and all(_WHOLE_NUMBER.fullmatch(name) for name in classes):
+        return pa.array(classes).cast(pa.int64())
+    return pa.array(classes).cast({"text": "string", "number": "double", "boolean": "bool"}[kind])
 
 
 def groups_of(cells: pa.Array) -> tuple[list[str], Int[np.ndarray, " rows"]]:
@@ -109,8 +118,10 @@ def class_mapping(
     number_of = {label_key(name): number for number, name in enumerate(classes)}
     if isinstance(pairs, str):
         items = _split_pairs(pairs, number_of, flag)
-    else:
+    elif hasattr(pairs, "items"):
         items = [(str(name), str(value)) for name, value in pairs.items()]
+    else:
+        raise ModaError(f"Give {flag} as a dict by class, or as the text class:value,class:value.")
     values: dict[int, str] = {}
     for name, value in items:
         if label_key(name) not in number_of:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from jaxtyping import Float
 
 _WORD_COLUMNS = ("word", "term", "token")
+_WEIGHT_COLUMNS = ("weight", "score")
+_CLASS_COLUMNS = ("class", "category", "label", "sentiment", "polarity", "emotion")
 
 
 class Entries(NamedTuple):
@@ -40,22 +43,30 @@ def read_lexicon(path: Path) -> Entries:
 def _read_weights(path: Path) -> Entries:
     """Read `word,weight`, a column per class, or `word,class` with or without a weight."""
     table = read_table(path, _WORD_COLUMNS)
-    word = next((name for name in _WORD_COLUMNS if find_column(table, name) is not None), None)
-    if word is None and table.num_columns == 2 and is_number(pa.array(table.column_names))[1]:
-        first = pa.table([[name] for name in table.column_names], schema=table.schema)
-        word, table = "word", pa.concat_tables([first, table]).rename_columns(["word", "weight"])
-    others = [
-        name
-        for position, name in enumerate(table.column_names)
-        if name.strip() and word and position != find_column(table, word)
-    ]
-    names = (
-        [name for name in others if is_number(text_of(table, name)).mean() < 0.5]
-        if len(table)
-        else []
+    if not _named(table, _WORD_COLUMNS) and is_number(pa.array(table.column_names)).tolist() == [
+        False,
+        True,
+    ]:
+        headless = table.cast(pa.schema([(name, pa.string()) for name in table.column_names]))
+        first = pa.table([[name] for name in table.column_names], schema=headless.schema)
+        table = pa.concat_tables([first, headless]).rename_columns(["word", "weight"])
+    word, weight = _named(table, _WORD_COLUMNS), _named(table, _WEIGHT_COLUMNS)
+    category = _named(table, _CLASS_COLUMNS)
+    if category and len(table) and is_number(text_of(table, category)).all() and not weight:
+        weight, category = category, None
+    numeric = (
+        [weight]
+        if weight
+        else [
+            name
+            for name in table.column_names
+            if name.strip()
+            and name != word
+            and len(table)
+            and is_number(text_of(table, name)).mean() >= 0.5
+        ]
     )
-    numeric = [name for name in others if name not in names]
-    if word is None or not others or (names and (len(names) > 1 or len(numeric) > 1)):
+    if not word or not (numeric or category) or (category and len(numeric) > 1):
         raise ModaError(
             f"{path} is not a lexicon: its columns are {listed(table.column_names)}. A lexicon has "
             "the columns word,weight, or word and a column of weights per class, or word,class."
@@ -64,17 +75,20 @@ def _read_weights(path: Path) -> Entries:
     words = without_formula_guards(text_of(table, word)).to_pylist()
     columns = [np.nan_to_num(numbers_of(table, name)) for name in numeric]
     weights = np.column_stack(columns or [np.ones(len(table))])
-    if names:
-        classes, numbers = categories(text_of(table, names[0]))
+    if category and weights.min(initial=0) >= 0:  # Signed weights say the class themselves.
+        classes, numbers = categories(text_of(table, category))
         refuse_identifiers(classes, len(table), MOST_CLASSES, "classes", "bundle")
         return _merged(words, classes, weights * (numbers[:, None] == np.arange(len(classes))))
     if len(numeric) == 1:
         return Entries(words, ["negative", "positive"], weights * [-0.5, 0.5])
-    return Entries(
-        words,
-        without_formula_guards(pa.array([name.strip() for name in numeric])).to_pylist(),
-        weights,
-    )
+    classes = without_formula_guards(pa.array([name.strip() for name in numeric]))
+    return Entries(words, classes.to_pylist(), weights)
+
+
+def _named(table: pa.Table, names: Sequence[str]) -> str | None:
+    """The first of these columns that the table has, in the table's spelling."""
+    positions = (find_column(table, name) for name in names)
+    return next((table.column_names[each] for each in positions if each is not None), None)
 
 
 def _merged(words: list[str], classes: list[str], weights: np.ndarray) -> Entries:

@@ -17,6 +17,7 @@ from moda_jax.io.columns import cell_text, find_column, strings, text_of
 from moda_jax.io.delimited import read_delimited, without_empty_rows
 from moda_jax.io.header import ROWS_SEARCHED, find_header
 from moda_jax.io.json_rows import read_json, read_json_lines
+from moda_jax.io.labels import LabelType
 from moda_jax.io.text_files import open_text
 
 if TYPE_CHECKING:
@@ -50,7 +51,9 @@ def read_batches(data: Data, wanted: Sequence[str]) -> Iterator[pa.Table]:
         return
     path = Path(data)
     if not os.path.exists(path):  # noqa: PTH110 - `Path.exists` raises on a very long name.
-        raise ModaError(f"There is no file {str(data)[:200]!r}. Check the path.")
+        raise ModaError(
+            f"There is no file {str(data)[:200]!r}. Check the path, or pass texts as a list."
+        )
     reader = _read_folder if path.is_dir() else _READERS.get(format_of(path), read_delimited)
     try:
         for table in reader(path, wanted):
@@ -78,6 +81,26 @@ def as_frame(table: pa.Table, source: Data) -> pd.DataFrame:
 def format_of(path: Path) -> str:
     """The extension that names a file's format, past any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def aligned(values: Any, data: Data) -> Any:
+    """Put a pandas series in the row order of a frame or series. Missing rows become blank."""
+    is_series = hasattr(values, "iloc") and values.ndim == 1
+    if not (is_series and hasattr(data, "iloc")) or values.index.equals(data.index):
+        return values
+    if values.index.is_unique and data.index.is_unique and values.index.isin(data.index).all():
+        return values.reindex(data.index)
+    raise ModaError("A series' index does not match the table's. Pass a list to match by position.")
+
+
+def label_type(table: pa.Table, values: Any, name: str) -> LabelType:
+    """What the labels of `cells_of` were before they became text."""
+    position = find_column(table, name) if values is None else None
+    kind = (_as_column(values) if position is None else table.column(position)).type
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if pa.types.is_boolean(kind):
+        return "boolean"
+    return "number" if pa.types.is_integer(kind) or pa.types.is_floating(kind) else "text"
 
 
 def cells_of(
@@ -152,11 +175,11 @@ def _read_workbook(path: Path, wanted: Sequence[str]) -> Iterator[pa.Table]:
     except CalamineError as error:
         raise _unreadable(path, error) from error
     tops = [[[cell_text(c) or "" for c in row] for row in s[:ROWS_SEARCHED]] for s in sheets]
-    headers = [find_header(top, wanted) for top in tops]
-    best = max(range(len(sheets)), key=lambda i: (headers[i][0].wanted_names, bool(sheets[i])))
-    if not sheets[best]:
+    candidates = [(h, i) for i, top in enumerate(tops) if (h := find_header(top, wanted))]
+    if not candidates:
         raise ModaError(f"{path} is empty.")
-    position = headers[best][1]
+    header, best = max(candidates, key=lambda candidate: candidate[0].wanted_names)
+    position = header.position
     names, rows = tops[best][position], sheets[best][position + 1 :]
     columns = [strings(row[i] for row in rows) for i in range(len(names))]
     yield without_empty_rows(pa.table(columns, names=names))

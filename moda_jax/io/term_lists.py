@@ -5,13 +5,17 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from moda_jax.errors import ModaError
+from moda_jax.io.columns import strings
 from moda_jax.io.outputs import PathLike
 from moda_jax.io.text_files import open_text
 
 
-def read_terms(source: PathLike | Sequence[str]) -> list[str]:
+def read_terms(source: PathLike | Sequence[str] | None) -> list[str]:
     """Take a list as it is, or read a file with terms between line breaks, commas or the like."""
     if not isinstance(source, str | os.PathLike):
-        return list(source)
+        return strings(() if source is None else source).drop_null().to_pylist()
+    if not Path(source).is_file():
+        raise ModaError(f"There is no file {str(source)!r}. --exclude_terms takes a file of terms.")
     with open_text(Path(source)) as file:
         return re.split(r"[\r\n,;|\t]+", file.read())

@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError
-from moda_jax.io.columns import as_text
+from moda_jax.io.columns import RAW_JSON, as_text
 from moda_jax.io.outputs import PathLike, check_file, staged_file
 from moda_jax.io.tables import format_of
 
@@ -34,13 +34,16 @@ def check_table_target(path: Path, inputs: Iterable[PathLike | None] = ()) -> No
 
 
 def write_table(
-    path: Path, batches: Iterable[pa.Table], choices: Mapping[str, Sequence[str]] | None = None
+    path: Path,
+    batches: Iterable[pa.Table],
+    *,
+    guard_formulas: bool = False,
+    to_fill_in: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
     """Write one or more batches with the same columns.
 
-    `choices` marks a file that people will open in a spreadsheet. In xlsx, each column
-    that it names gets a drop-down of those values. In CSV, text that a spreadsheet would
-    run as a formula is made safe.
+    `guard_formulas` puts an apostrophe before CSV text that a spreadsheet would run.
+    `to_fill_in` names the columns that people will fill in, with the values of their drop-downs.
     """
     check_table_target(path)
     kind = format_of(path)
@@ -48,15 +51,15 @@ def write_table(
         if kind in _TEXT_FORMATS:
             with _open_bytes(staged) as file:
                 if kind in (".csv", ".tsv"):
-                    if choices:  # Without the mark, Excel reads the system's legacy encoding.
+                    if to_fill_in:  # Without the mark, Excel reads the system's legacy encoding.
                         file.write(codecs.BOM_UTF8)
-                    _write_delimited(file, batches, kind, guarded=choices is not None)
+                    _write_delimited(file, batches, kind, guarded=guard_formulas)
                 else:
                     _write_json(file, batches, lines=kind != ".json")
         elif kind == ".parquet":
             _write_parquet(staged, map(_with_distinct_names, batches))
         elif kind == ".xlsx":
-            _write_workbook(staged, iter(batches), choices or {})
+            _write_workbook(staged, iter(batches), to_fill_in or {})
         else:
             _write_statistics_file(staged, pa.concat_tables(batches))
 
@@ -89,7 +92,7 @@ def _with_formula_guards(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def without_formula_guards(cells: pa.Array) -> pa.Array:
-    """Undo what `write_table` does to a CSV file for people."""
+    """Undo what `guard_formulas` does."""
     return pc.replace_substring_regex(cells, f"^'({_FORMULA_START})", r"\1")
 
 
@@ -101,7 +104,7 @@ def _write_json(
     file: IO[bytes] | gzip.GzipFile, batches: Iterable[pa.Table], *, lines: bool
 ) -> None:
     encoder = msgspec.json.Encoder(enc_hook=str)
-    blocks = (_with_distinct_names(batch).to_pylist() for batch in batches if len(batch))
+    blocks = (_records(_with_distinct_names(batch)) for batch in batches if len(batch))
     if lines:
         for records in blocks:
             file.write(encoder.encode_lines(records))
@@ -110,6 +113,14 @@ def _write_json(
     for number, records in enumerate(blocks):
         file.write((b",\n" if number else b"\n") + b",\n".join(map(encoder.encode, records)))
     file.write(b"\n]\n")
+
+
+def _records(table: pa.Table) -> list[dict[str, object]]:
+    records = table.to_pylist()
+    for name in (field.name for field in table.schema if field.type == RAW_JSON):
+        for record in records:
+            record[name] = msgspec.Raw(record[name] or "null")
+    return records
 
 
 def _write_parquet(path: Path, batches: Iterator[pa.Table]) -> None:

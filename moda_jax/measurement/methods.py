@@ -64,9 +64,9 @@ def adapt_instrument(
     """`extra` holds inputs and labels that were not drawn at random."""
     sample, anchor = labelling.answered, instrument.anchor
     labelled = pa.concat_arrays([inputs.take(sample.drawn), extra[0]])
-    usable = np.zeros(0, int)
-    if len(labelled) and method != "bias":
-        instrument, usable = instrument.specialised(labelled, excluded_terms)
+    # Even with nothing to learn from, this sheds what an earlier consumer added.
+    learned_from = labelled[:0] if method == "bias" else labelled
+    instrument, usable = instrument.specialised(learned_from, excluded_terms)
     readings = ordered_map(instrument.read, in_batches(inputs))
 
     fits: dict[str, Fitted] = {}

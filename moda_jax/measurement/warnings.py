@@ -41,7 +41,8 @@ def warnings_for(
     if not len(sample.drawn):
         yield (
             "There are no random labels, so there is no accuracy and no interval. The shares are "
-            "uncorrected counts of predictions, and can be far off. Label rows from `moda sample`."
+            "uncorrected counts of predictions, and can be far off. Label rows from "
+            "`moda sample`, or name a column of labels with --label_column."
         )
         return
     if skipped := int(labelling.skipped.sum()):

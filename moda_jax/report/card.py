@@ -2,24 +2,13 @@
 
 import re
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from moda_jax.bundle import Bundle
-from moda_jax.report.summary import percent
+from moda_jax.report.templates import template
 from moda_jax.text.selection import MIN_DOCUMENTS
 
 
 def model_card(bundle: Bundle) -> str:
-    templates = Environment(
-        loader=PackageLoader("moda_jax.report"),
-        finalize=_literal,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    templates.filters["percent"] = percent
-    return templates.get_template("card.md.jinja").render(
+    return template("card.md.jinja", finalize=_literal).render(
         classes=bundle.classes,
         kind=bundle.instrument.kind,
         features=bundle.instrument.shape[0],
@@ -35,5 +24,5 @@ def _literal(value: object) -> str:
     >>> _literal("<b>a|b</b>")
     '&#60;b&#62;a&#124;b&#60;/b&#62;'
     """
-    special = r"[\\`*\[\]<>|&~$#!@\r\n]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
+    special = r"[\\`*\[\]<>|&~$#@\r\n]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
     return re.sub(special, lambda found: f"&#{ord(found[0])};", str(value))

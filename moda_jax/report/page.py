@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from moda_jax.bundle import Bundle
-from moda_jax.report.summary import Json, headline, level_text, percent, with_interval
+from moda_jax.report.summary import Json, headline, level_text
+from moda_jax.report.templates import template
 
 _MOVED_TERMS = 10
 _MOST_DIFFERENCES = 60
@@ -18,15 +18,7 @@ class Move(NamedTuple):
 
 
 def report_page(bundle: Bundle, estimates: Json) -> str:
-    templates = Environment(
-        loader=PackageLoader("moda_jax.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters.update(percent=percent, with_interval=with_interval)
-    return templates.get_template("report.html.jinja").render(
+    return template("report.html.jinja", autoescape=True).render(
         estimates,
         headline=headline(estimates),
         level=level_text(estimates),

@@ -28,13 +28,15 @@ def fit_logistic(
     l2: Float[ArrayLike, "*#features #problems"] = 0.0,
     row_weights: Float[ArrayLike, "rows #problems"] | None = None,
     domains: Int[Array, " rows"] | None = None,
-    num_domains: int = 1,
+    num_domains: int | None = None,
     use_dsnorm: Bool[ArrayLike, "#problems"] = False,
     use_dsbias: Bool[ArrayLike, "#problems"] = False,
     tolerance: float = 1e-8,
     max_steps: int = 2000,
 ) -> LinearFit:
     """Minimise `mean cross-entropy + l1 * |W| + l2 * W**2 / 2`, for each problem.
+
+    Labels run from 0 to `num_classes - 1`.
 
     Penalties, row weights and the two switches broadcast along a last axis of problems, so
     a grid of penalties by folds is one call and one compilation. A penalty of shape
@@ -53,12 +55,19 @@ def fit_logistic(
     rows, width = features.shape
     has_l1 = l1 is not None
     l1, l2 = (jnp.atleast_2d(each)[:, None] for each in (l1 if has_l1 else 0.0, l2))
-    row_weights = jnp.ones((rows, 1)) if row_weights is None else jnp.asarray(row_weights, float)
+    row_weights = (
+        jnp.ones((rows, 1))
+        if row_weights is None
+        else jnp.asarray(row_weights, float).reshape(rows, -1)
+    )
     (problems,) = jnp.broadcast_shapes(
         *(jnp.shape(each)[-1:] for each in (l1, l2, row_weights, use_dsnorm, use_dsbias))
     )
     row_weights = jnp.broadcast_to(row_weights, (rows, problems))
-    domains = jnp.zeros(rows, int) if domains is None else domains
+    if domains is None:
+        domains, num_domains = jnp.zeros(rows, int), 1
+    elif num_domains is None:
+        raise ValueError("`domains` needs `num_domains`, since shapes must be known under `jit`.")
     has_intercept = jnp.logical_not(use_dsbias)
     outputs = 1 if num_classes == 2 else num_classes
 

@@ -16,7 +16,7 @@ Tokenizer = Literal["unicode", "paper"]
 _ALPHANUMERIC = r"\pL\pM\pN"
 # All but ASCII and typographic punctuation. It compiles much faster than Unicode's classes.
 _WORDLIKE = r"a-z0-9\x{c0}-\x{200d}\x{2070}-\x{ffff}"
-_SITE_ENDINGS = "com|org|net|edu|gov|mil|int|info|biz|io|ai|app|dev|co|ly|tv|eu|uk|de|fr|ru|cn"
+_SITE_ENDINGS = "com|org|net|edu|gov|mil|int|info|biz|app|dev|xyz|blog|name|site|online|[a-z]{2}"
 
 # What could name or locate a person never becomes a word.
 _IDENTIFIERS = "|".join(
@@ -30,7 +30,11 @@ _IDENTIFIERS = "|".join(
 )
 _EMOTICON = r"^(?:[:;=]['-]?[()\[\]dp/|]|</?3)$"
 _JOINERS = r"\x{200c}\x{200d}"  # Persian and Indic scripts spell with these.
-_INVISIBLE = r"[\x{ad}\x{200e}\x{200f}\x{2060}\x{feff}]"
+_SPELLINGS = {
+    r"[\x{ad}\x{200e}\x{200f}\x{2060}\x{feff}]": "",  # Invisible characters.
+    r"[\x{b4}\x{2018}\x{2019}]": "'",
+    r"\x{3c2}": "\N{GREEK SMALL LETTER SIGMA}",  # Lower-casing cannot tell that a sigma is final.
+}
 _PLAIN_PUNCTUATION = ".,\"'()"
 
 
@@ -56,7 +60,7 @@ def words_of_pieces(pieces: pa.Array, tokenizer: Tokenizer) -> pa.ListArray:
 def _unicode_words(pieces: pa.Array) -> pa.Array:
     """Letters with their marks, numbers, emoji, `!` and `?`. "n't" becomes "not"."""
     spaced = _without_identifiers(pieces)
-    for negation in ("n't", "n\N{RIGHT SINGLE QUOTATION MARK}t"):
+    for negation in ("n't", "n`t"):
         spaced = pc.replace_substring(spaced, negation, " not ")
     spaced = pc.replace_substring_regex(spaced, r"[^a-z0-9!?\x{80}-\x{10ffff}]+", " ")
     for mark in "!?":
@@ -86,7 +90,9 @@ def _without_identifiers(pieces: pa.Array) -> pa.Array:
 
 
 def _normalise(pieces: pa.Array) -> pa.Array:
-    return pc.utf8_normalize(pc.replace_substring_regex(pieces, _INVISIBLE, ""), "NFKC")
+    for pattern, usual in _SPELLINGS.items():
+        pieces = pc.replace_substring_regex(pieces, pattern, usual)
+    return pc.utf8_normalize(pieces, "NFKC")
 
 
 def _where(mask: pa.Array, values: pa.Array, rule: Callable[[pa.Array], pa.Array]) -> pa.Array:

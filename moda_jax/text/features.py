@@ -63,6 +63,8 @@ class Featuriser:
         """Append the terms that only `other` has, and give the column of each of its terms."""
         columns = positions_in(other.vocabulary.terms, self.vocabulary.terms).copy()
         new = columns < 0
+        if not new.any():
+            return self, columns
         columns[new] = len(self.vocabulary) + np.arange(new.sum())
         terms = pa.concat_arrays([self.vocabulary.terms, other.vocabulary.terms.filter(new)])
         weights = np.concatenate([self.term_weights, other.term_weights[new]])

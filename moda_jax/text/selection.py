@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -71,17 +70,9 @@ def document_frequencies(
 def is_excluded(
     terms: pa.Array, excluded: Sequence[str], tokenizer: Tokenizer
 ) -> Bool[np.ndarray, " terms"]:
-    """Mark the terms that would show an excluded word or phrase.
-
-    A word takes its stems and its pairs with it. A phrase takes its own pairs only.
-    """
-    banned: set[str] = set()
-    for words in tokenize(pa.array(excluded, pa.string()), tokenizer).to_lists():
-        banned.update(" ".join(pair) for pair in pairwise(words))
-        if len(words) == 1:
-            banned.update([*words, *(words[0][: end + 1] + "*" for end in range(len(words[0])))])
-    value_set = pa.array(sorted(banned), pa.string())
+    """Mark every word of the excluded entries, with its stems and its pairs."""
+    words = tokenize(pa.array(excluded, pa.string()), tokenizer).words.to_pylist()
+    stems = [word[: end + 1] + "*" for word in words for end in range(len(word))]
     halves = pc.split_pattern(terms, " ")
-    marked = pc.is_in(terms, value_set).to_numpy(zero_copy_only=False)
-    marked[pc.list_parent_indices(halves).filter(pc.is_in(halves.values, value_set))] = True
-    return marked
+    banned = pc.is_in(halves.values, pa.array([*words, *stems], pa.string()))
+    return np.isin(np.arange(len(terms)), pc.list_parent_indices(halves).filter(banned))

@@ -33,13 +33,20 @@ class Tokens:
     def duplicate_groups(self) -> Int[np.ndarray, " rows"]:
         """A number per document, shared by those with the same words in any order.
 
-        Copies that differ only in case, punctuation, a link or a handle are one group.
+        Copies that differ only in case, punctuation, emoji, a link, a handle or a retweet's
+        mark are one group.
         """
         word_keys = np.random.PCG64(0).random_raw(len(self.words))
-        running = np.zeros(len(self.documents.values) + 1, np.uint64)
-        np.cumsum(word_keys[self.documents.values], out=running[1:])
-        keys = np.diff(running[self.documents.offsets])
+        decoration = pc.match_substring_regex(self.words, r"^(?:rt|via|[:;=<].*|[!?\p{So}])$")
+        keys = self._sum_by_document(np.where(decoration, 0, word_keys))
+        if not keys.all():  # A document of nothing but emoji is told apart by them.
+            keys = np.where(keys, keys, self._sum_by_document(word_keys))
         return pa.array(keys).dictionary_encode().indices.to_numpy()
+
+    def _sum_by_document(self, values: Int[np.ndarray, " words"]) -> Int[np.ndarray, " rows"]:
+        running = np.zeros(len(self.documents.values) + 1, np.uint64)
+        np.cumsum(values[self.documents.values], out=running[1:])
+        return np.diff(running[self.documents.offsets])
 
 
 def tokenize(texts: pa.Array, tokenizer: Tokenizer) -> Tokens:

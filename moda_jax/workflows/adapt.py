@@ -17,7 +17,7 @@ from moda_jax.io.columns import Names, split_names, text_of, with_columns
 from moda_jax.io.labels import BLANK, class_numbers, grouped_by
 from moda_jax.io.outputs import PathLike
 from moda_jax.io.sample_files import Returned, read_samples, same_texts
-from moda_jax.io.tables import Data, as_frame, cells_of, is_table, read_table
+from moda_jax.io.tables import Data, aligned, as_frame, cells_of, is_table, read_table
 from moda_jax.io.term_lists import read_terms
 from moda_jax.measurement.estimates import estimate
 from moda_jax.measurement.labelling import Labelling
@@ -105,7 +105,7 @@ def adapt(
     table = read_table(data, [*needed, label_column, *split_names(by)])
     if not len(table):
         raise ModaError("The table has no rows.")
-    found = _find_labels(table, labels, text_columns, label_column)
+    found = _find_labels(table, aligned(labels, data), text_columns, label_column)
     if model is None:
         cells = found.labels if isinstance(found, Returned) else [found]
         if prediction_column:
@@ -147,18 +147,18 @@ def adapt(
         seed=seed,
     )
 
-    added = prediction_columns(adapted.probabilities, model.classes)
+    added = prediction_columns(adapted.probabilities, model)
     if len(sample.drawn):
         added["labelled"] = np.bincount(sample.drawn, minlength=len(table))
         corrected = corrected_outcomes(adapted.probabilities, sample)
         added |= {f"corrected_{name}": corrected[:, k] for k, name in enumerate(model.classes)}
-    accuracy = estimates.accuracy and round(estimates.accuracy.estimate, 4)
+    accuracy = round(estimates.accuracy.estimate, 4) if estimates.accuracy else None
     facts = AdaptationFacts(adapted.method, len(table), len(sample.drawn) + len(extra[1]), accuracy)
     model = replace(
         model,
         instrument=adapted.instrument,
         adapter=adapted.adapter,
-        adaptation=adapted.adapter and facts,
+        adaptation=None if adapted.adapter is None else facts,
     )
     return Adaptation(model, msgspec.to_builtins(estimates), with_columns(table, added), data)
 

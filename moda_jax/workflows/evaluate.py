@@ -14,7 +14,7 @@ from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, check_level, check_seed, listed
 from moda_jax.io.columns import Names, split_names
 from moda_jax.io.labels import BLANK, class_numbers, label_key
-from moda_jax.io.tables import Data, cells_of, read_table
+from moda_jax.io.tables import Data, aligned, cells_of, read_table
 from moda_jax.measurement.performance import Performance
 from moda_jax.runtime.progress import track
 from moda_jax.runtime.threads import ordered_map
@@ -56,7 +56,9 @@ def evaluate(
             f"{listed(second.classes)}. Rename them with --classes or --against_classes."
         )
     table = read_table(data, [*first.instrument.columns(text_columns), label_column])
-    truth = class_numbers(cells_of(table, labels, label_column, "label_column"), first.classes)
+    truth = class_numbers(
+        cells_of(table, aligned(labels, data), label_column, "label_column"), first.classes
+    )
     table, truth = table.filter(truth != BLANK), truth[truth != BLANK]
     if not len(truth):
         raise ModaError(f"No row has a label in {label_column!r}. Check --label_column.")

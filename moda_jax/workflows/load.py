@@ -1,5 +1,6 @@
 """`load`: a bundle from a folder or a lexicon file."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -22,6 +23,8 @@ def load(bundle: BundleLike, *, classes: ClassNames = None) -> Bundle:
     """
     if isinstance(bundle, Bundle):
         return bundle.renamed(classes)
+    if not isinstance(bundle, str | os.PathLike):
+        raise ModaError(f"Expected a Bundle or its path, but got a {type(bundle).__name__}.")
     path = Path(bundle)
     if path.name == "bundle.json":
         path = path.parent

@@ -1,12 +1,11 @@
 """A bundle for scores that are already in the consumer's table."""
 
-import warnings
 from collections.abc import Sequence
 
 import pyarrow as pa
 
 from moda_jax.bundle import Bundle
-from moda_jax.errors import ModaError, ModaWarning, listed
+from moda_jax.errors import ModaError, listed, warn
 from moda_jax.instruments.columns import Columns, classes_in_names
 from moda_jax.io.columns import MISSING_MARKS, text_of
 from moda_jax.io.labels import (
@@ -56,7 +55,7 @@ def bundle_of_predictions(
         unpredicted = []  # No label is a prediction: the classes need renaming, not adding to.
     if unpredicted:
         message = f"The labels {listed(unpredicted, 5)} are never predicted, and count as classes."
-        warnings.warn(message, ModaWarning, stacklevel=2)
+        warn(message)
     if len(names) + len(unpredicted) < 2:
         raise ModaError(
             f"The column {name!r} holds fewer than two classes. Check --prediction_column."

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
+from moda_jax.bundle import Bundle
 from moda_jax.io.columns import Names, split_names, with_columns
+from moda_jax.io.labels import typed_classes
 from moda_jax.io.tables import Data, as_frame, read_batches
 from moda_jax.runtime.progress import track
 from moda_jax.runtime.threads import ordered_map
@@ -41,14 +43,19 @@ def predict_batches(
 
     def score(batch: pa.Table) -> pa.Table:
         logits = model.logits(instrument.read(instrument.inputs(batch, text_columns)))
-        return with_columns(batch, prediction_columns(softmax(logits), model.classes))
+        return with_columns(batch, prediction_columns(softmax(logits), model))
 
     batches = read_batches(data, instrument.columns(text_columns))
     return track(ordered_map(score, batches), "Scoring", size=len)
 
 
 def prediction_columns(
-    probabilities: Float[np.ndarray, "rows classes"], classes: Sequence[str]
+    probabilities: Float[np.ndarray, "rows classes"], model: Bundle
 ) -> dict[str, object]:
-    columns = {f"p_{name}": values for name, values in zip(classes, probabilities.T, strict=True)}
-    return {"prediction": pa.array(classes).take(probabilities.argmax(1)), **columns}
+    columns = {
+        f"p_{name}": values for name, values in zip(model.classes, probabilities.T, strict=True)
+    }
+    return {
+        "prediction": typed_classes(model.classes, model.label_type).take(probabilities.argmax(1)),
+        **columns,
+    }

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from moda_jax.bundle import Bundle
+from moda_jax.errors import ModaError
 from moda_jax.io.bundle_folder import BUNDLE_FILES, write_bundle_folder
 from moda_jax.io.outputs import PathLike, staged_folder
 from moda_jax.io.tables import read_table
@@ -35,11 +36,18 @@ def save(result: Bundle | Adaptation | Sample | pd.DataFrame, path: PathLike) ->
     if isinstance(result, Bundle):
         write_bundle_folder(path, result.stored(), model_card(result))
     elif isinstance(result, Sample):
-        write_table(path, [result.table], choices={result.label_column: result.classes})
+        write_table(
+            path,
+            [result.table],
+            guard_formulas=True,
+            to_fill_in={result.label_column: result.classes},
+        )
     elif hasattr(result, "columns"):
         write_table(path, [read_table(result)])
-    else:
+    elif hasattr(result, "estimates"):
         _save_adaptation(cast("Adaptation", result), path)
+    else:
+        raise ModaError(f"Cannot save a {type(result).__name__}. Give a verb's whole result.")
 
 
 def _save_adaptation(result: Adaptation, path: Path) -> None:

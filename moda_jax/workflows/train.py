@@ -6,11 +6,11 @@ from typing import Any, get_args
 import numpy as np
 
 from moda_jax.bundle import Bundle
-from moda_jax.errors import ModaError, check_choice, check_seed, listed
+from moda_jax.errors import ModaError, check_choice, check_seed, listed, warn
 from moda_jax.instruments.linear.recipes import RECIPES
 from moda_jax.instruments.linear.training import train_linear
 from moda_jax.instruments.validation import Corpus
-from moda_jax.io.columns import Names, joined_text, split_names
+from moda_jax.io.columns import MISSING_MARKS, Names, joined_text, split_names
 from moda_jax.io.labels import (
     BLANK,
     MOST_CLASSES,
@@ -20,7 +20,7 @@ from moda_jax.io.labels import (
     refuse_identifiers,
 )
 from moda_jax.io.outputs import PathLike
-from moda_jax.io.tables import Data, cells_of, read_table
+from moda_jax.io.tables import Data, aligned, cells_of, label_type, read_table
 from moda_jax.io.term_lists import read_terms
 from moda_jax.models.linear import HeadKind
 
@@ -63,6 +63,7 @@ def train(
     table = read_table(data, [*text_columns, label_column, domain_column])
     texts = joined_text(table, text_columns, "text_column", "\n")
 
+    labels, domains = aligned(labels, data), aligned(domains, data)
     classes, numbers = categories(cells_of(table, labels, label_column, "label_column"))
     labelled = numbers != BLANK
     rows = int(labelled.sum())
@@ -71,6 +72,10 @@ def train(
         raise ModaError(f"Training needs at least {FEWEST_ROWS} labelled rows, and got {rows}.")
     if len(classes) < 2:
         raise ModaError(f"Every label is {listed(classes)}. Training needs two classes or more.")
+    if rows < len(table):
+        warn(f"Rows with no label are left out: {len(table) - rows:,} of {len(table):,}.")
+    if marks := [name for name in classes if name in MISSING_MARKS]:
+        warn(f"{listed(marks)} is taken as a class. If it means no label, empty those cells.")
 
     cells = cells_of(
         table, domains, domain_column, "domain_column", optional=domain_column == "domain"
@@ -90,4 +95,6 @@ def train(
     instrument, facts = MODELS[model](
         corpus, recipe=recipe, head=head, dsnorm=dsnorm, excluded_terms=excluded_terms, seed=seed
     )
-    return Bundle(corpus.classes, instrument, facts)
+    return Bundle(
+        corpus.classes, instrument, facts, label_type=label_type(table, labels, label_column)
+    )

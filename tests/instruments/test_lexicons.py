@@ -28,6 +28,7 @@ def log_odds(lexicon, **options):
         "word,weight\n" + WEIGHTS,
         "My lexicon\n\nTerm;Score\n" + WEIGHTS.replace(",", ";").replace(".", ",").upper(),
         WEIGHTS.replace(",", "\t"),
+        "word,weight,sd,remarks\n" + WEIGHTS.replace("\n", "E+00,0.1,checked\n"),
         "word,positive,negative\ngood,1.5,\nbad,0,2\nnull,.25,0\nnot good,0,3\nsad*,,1\n:(,0,.5\n",
         "word,class,weight\n"
         + WEIGHTS.replace(",-", ";negative;").replace(",", ",positive,").replace(";", ","),

@@ -53,6 +53,7 @@ def test_separators_and_encodings(read, delimiter, encoding):
     [
         "Reviews, March\n\n" + as_csv(),
         "Text\n,,\n" + as_csv(),
+        "```csv\n" + as_csv() + "```\n",
         "sep=;\n" + as_csv(delimiter=";"),
         as_csv().replace("\r\n", "\r\n\r\n,,\r\n  \r\n"),
         as_csv(lineterminator="\r", quoting=csv.QUOTE_ALL),
@@ -150,15 +151,26 @@ def test_json_layouts(read, orient):
     assert [{name: row[name] for name in ROWS[0]} for row in rows] == ROWS
 
 
-def test_json_lines_keep_their_types_and_late_fields(read):
+def test_json_lines_come_out_as_they_went_in(tmp_path):
     records = [
-        {"text": "half \ud83d", "n": 1, "id": 2**60 + 1},
-        {"text": 5, "n": None, "tags": ["a"]},
+        {"text": "half \ud83d", "n": 1, "id": 2**60 + 1, "big": 2**70, "mixed": "a"},
+        {"text": "b", "n": 0.5, "id": None, "big": 1, "mixed": 5, "late": {"tags": ["a"]}},
     ]
-    assert read("\n\n".join(map(json.dumps, records)), "t.jsonl") == [
-        {"text": "half ?", "n": 1, "id": str(2**60 + 1), "tags": None},
-        {"text": "5", "n": None, "id": None, "tags": '["a"]'},
-    ]
+    (tmp_path / "in.jsonl").write_text("\n\n".join(map(json.dumps, records)))
+    table = read_table(tmp_path / "in.jsonl")
+    assert text_of(table, "mixed").to_pylist() == ["a", "5"]
+    for kind in ("parquet", "xlsx", "csv", "jsonl"):
+        write_table(tmp_path / f"out.{kind}", [table])
+    found = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    assert repr(found) == repr([records[0] | {"text": "half ?", "late": None}, records[1]])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [",text,type\n0,good,photo\n1,bad,text\n2,fine,photo\n", "text\nhi\nno, text, none\nbye\n"],
+)
+def test_a_row_of_data_is_never_the_header(read, content):
+    assert len(read(content)) == 3
 
 
 def test_a_workbook_with_notes_and_a_title(tmp_path):

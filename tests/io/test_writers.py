@@ -12,7 +12,7 @@ TEXTS = ["=1+1", "{=A1}", "@SUM(A1)", "-2+3", "<script>", "http://example.org"]
 
 def test_text_stays_text_in_a_workbook(tmp_path):
     table = pa.table({"text": TEXTS, "id": [2**60 + 1] * 6, "label": [""] * 6})
-    write_table(tmp_path / "t.xlsx", [table], choices={"label": ["a, b", "=c"]})
+    write_table(tmp_path / "t.xlsx", [table], to_fill_in={"label": ["a, b", "=c"]})
     sheet, options = openpyxl.load_workbook(tmp_path / "t.xlsx")
     assert [(cell.value, cell.data_type, cell.hyperlink) for cell in sheet["A"][1:]] == [
         (text, "s", None) for text in TEXTS
@@ -24,7 +24,7 @@ def test_text_stays_text_in_a_workbook(tmp_path):
 
 
 def test_a_csv_for_people_guards_formulas(tmp_path):
-    write_table(tmp_path / "t.csv", [pa.table({"text": [*TEXTS, "-1"]})], choices={"label": []})
+    write_table(tmp_path / "t.csv", [pa.table({"text": [*TEXTS, "-1"]})], guard_formulas=True)
     assert pd.read_csv(tmp_path / "t.csv")["text"].tolist() == [
         *("'=1+1", "{=A1}", "'@SUM(A1)", "'-2+3", "<script>", "http://example.org", "-1")
     ]

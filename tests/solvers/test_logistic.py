@@ -138,3 +138,9 @@ def test_gr_does_not_collapse():
     accuracy, base_accuracy = ((each.logits[..., 0].argmax(1) == y).mean() for each in (fit, base))
     assert accuracy > base_accuracy - 0.05
     assert (reversal_strength(0.0), reversal_strength(1.0)) == (0, pytest.approx(1, abs=1e-3))
+
+
+def test_domains_need_their_number():
+    x, y, _ = problem(2)
+    with pytest.raises(ValueError, match="num_domains"):
+        fit_logistic(x, y, 2, domains=DOMAINS, use_dsnorm=True)

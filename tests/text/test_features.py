@@ -68,11 +68,9 @@ def test_weights_are_sublinear_tfidf_over_the_root_of_the_length(source):
     assert_allclose(features.toarray(), expected, rtol=1e-5)
 
 
-def test_excluded_words_take_their_stems_and_pairs_and_phrases_only_their_pairs():
+def test_excluded_words_take_their_stems_and_pairs():
     texts = [f"dear smithson in new york {letter}" for letter in "abc"]
-    assert learned_terms(texts, ["SMITHSON", "New York"]) == {
-        *("dear", "dear*", "in", "new", "york", "york*", "in new")
-    }
+    assert learned_terms(texts, ["SMITHSON", "New York"]) == {*("dear", "dear*", "in")}
 
 
 def test_long_numbers_are_no_terms():

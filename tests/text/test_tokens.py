@@ -21,6 +21,7 @@ def words(text, tokenizer="unicode"):
         ("cafe\u0301 caf\u00e9 \ufb01lm", "café café film"),
         ("l'homme\u00a0est—là", "l homme est là"),
         ("love❤️it :) soft\u00adware", "love ❤ it :) software"),
+        ("can´t don`t ΟΔΟΣ οδος", "ca not do not οδοσ οδοσ"),
         ("5 stars in 2019", "5 stars in 2019"),
     ],
 )
@@ -34,7 +35,7 @@ def test_words(text, expected):
     [
         *("https://example.org/jane?x=1", "WWW.Example.xyz", "(example.com)", "bit.ly/abc"),
         *("jane.doe+x@example.org", "<josé@correo.es>", "@jane_doe:", ".@Jane", "＠jane", "u/jane"),
-        *("555-123-4567", "10.20.30.40", "ftp://host/file"),
+        *("janedoe.me", "555-123-4567", "10.20.30.40", "ftp://host/file"),
     ],
 )
 def test_identifiers_leave_nothing(identifier, tokenizer):
@@ -56,5 +57,5 @@ def test_a_text_has_the_same_words_alone_as_in_a_batch(texts, tokenizer):
 
 
 def test_copies_share_a_group():
-    texts = ["Good film. http://a.b/1", "@x good  FILM", "good book", "", " "]
-    assert tokenize(pa.array(texts), "unicode").duplicate_groups.tolist() == [0, 0, 1, 2, 2]
+    texts = ["Good film. http://a.b/1", "RT @x: good  FILM! 😀", "good book", "", " ", "😀"]
+    assert tokenize(pa.array(texts), "unicode").duplicate_groups.tolist() == [0, 0, 1, 2, 2, 3]

@@ -143,6 +143,15 @@ def test_adapting_again_starts_from_the_producers_model(adapted, bundle, target)
         moda_jax.adapt(each, table).predictions[COLUMNS] for each in (adapted.bundle, bundle)
     )
     assert_allclose(again, fresh, atol=1e-5)
+    by_bias = moda_jax.adapt(adapted.bundle, table, method="bias").bundle
+    assert by_bias.instrument.shape == bundle.instrument.shape != adapted.bundle.instrument.shape
+
+
+def test_a_series_of_labels_is_matched_by_its_index(bundle, target, adapted):
+    labels = partly_labelled(target)["label"].dropna().sort_values()
+    assert moda_jax.adapt(bundle, target, labels).estimates == adapted.estimates
+    with pytest.raises(ModaError, match="index does not match"):
+        moda_jax.adapt(bundle, target[:100], labels)
 
 
 def test_an_adapted_bundle_does_not_give_its_labelled_texts_back(bundle, target):

@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import moda_jax
 from moda_jax import ModaError
+from moda_jax.errors import ModaWarning
 from tests.corpora import WORDS, partly_labelled
 
 
@@ -80,8 +81,16 @@ def test_the_same_seed_gives_the_same_files_however_labels_are_typed(source, bun
     typed = source.rename(columns=str.upper)
     typed.loc[::7, "LABEL"] = typed["LABEL"].str.upper() + " "
     unlabelled = pd.DataFrame({"TEXT": ["no label here"] * 5, "DOMAIN": "other"})
-    moda_jax.save(moda_jax.train(pd.concat([typed, unlabelled])), tmp_path)
+    with pytest.warns(ModaWarning, match="5 of 905"):
+        moda_jax.save(moda_jax.train(pd.concat([typed, unlabelled])), tmp_path)
     assert files_in(tmp_path) == files_in(bundle_path)
+
+
+@pytest.mark.parametrize("values", [(0, 1), (False, True), (-0.5, 2.0), ("0", "1")])
+def test_predictions_have_the_type_of_the_labels(source, values, tmp_path):
+    labels = np.where(source["label"] == "positive", values[1], values[0])
+    moda_jax.save(moda_jax.train(source["text"], labels, source["domain"]), tmp_path)
+    assert (moda_jax.predict(tmp_path, source)["prediction"] == labels).mean() > 0.9
 
 
 def test_a_bundle_holds_nothing_private(source, tmp_path):

@@ -2,12 +2,11 @@
 
 import re
 import unicodedata
-import warnings
 
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.errors import ModaError, ModaWarning, listed
+from moda_jax.errors import ModaError, listed, warn
 from moda_jax.instruments.linear.instrument import Linear
 from moda_jax.io.lexicons import Entries
 from moda_jax.text.features import Featuriser, TextRules
@@ -32,7 +31,7 @@ def lexicon_instrument(entries: Entries) -> Linear:
         message = (
             f"Lexicon entries that are not one or two words are left out: {listed(skipped, 3)}."
         )
-        warnings.warn(message, ModaWarning, stacklevel=2)
+        warn(message)
 
     distinct, rows, counts = np.unique(terms[usable], return_inverse=True, return_counts=True)
     weights = np.zeros((len(distinct), len(entries.classes)), np.float32)
