@@ -15,7 +15,7 @@ from moda_jax.instruments.base import Instrument, Reading, TrainingFacts
 from moda_jax.instruments.columns import Columns
 from moda_jax.instruments.linear.instrument import Linear
 from moda_jax.io.bundle_folder import Stored
-from moda_jax.io.labels import LabelType, class_mapping, label_key
+from moda_jax.io.labels import LabelType, check_distinct, class_mapping
 from moda_jax.models.adapter import Adapter
 
 if TYPE_CHECKING:
@@ -69,8 +69,7 @@ class Bundle:
         """Give some or all of the classes other names."""
         new = class_mapping(classes or {}, self.classes, "classes")
         names = tuple(new.get(number, name) for number, name in enumerate(self.classes))
-        if len({label_key(name) for name in names} - {""}) < len(names):
-            raise ModaError(f"--classes gives {listed(names)}. Each class needs a name of its own.")
+        check_distinct(names)
         return replace(self, classes=names, label_type="text") if new else self
 
     def stored(self) -> Stored:

@@ -35,8 +35,8 @@ class Chunks:
 class SparseMatrix:
     """A constant sparse matrix, as a pytree. `matrix @ dense` is its product.
 
-    Gradients flow to the dense side only, in reverse mode. `by_column` is the transpose, which makes the
-    gradient as fast as the product.
+    Gradients flow to the dense side only, in reverse mode. `by_column` is the transpose, which
+    makes the gradient as fast as the product.
 
     >>> from scipy.sparse import csr_array
     >>> matrix = SparseMatrix.from_scipy(csr_array([[1.0, 0.0], [2.0, 3.0]]))

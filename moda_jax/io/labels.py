@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pyarrow as pa
 
+from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.columns import MISSING_MARKS, name_key, text_of
 
@@ -91,6 +92,11 @@ def refuse_identifiers(names: Sequence[str], rows: int, most: int, what: str, fl
         )
 
 
+def check_distinct(classes: Sequence[str]) -> None:
+    if len({label_key(name) for name in classes} - {""}) < len(classes):
+        raise ModaError(f"The classes are {listed(classes)}. Give each a name of its own.")
+
+
 def class_numbers(cells: pa.Array, classes: Sequence[str]) -> Int[np.ndarray, " rows"]:
     """Each row's position in `classes`, or `BLANK`."""
     encoded = cells.dictionary_encode()
@@ -105,6 +111,13 @@ def class_numbers(cells: pa.Array, classes: Sequence[str]) -> Int[np.ndarray, " 
         )
     numbers = np.array([known.get(label_key(each), BLANK) for each in spellings], int)
     return numbers[encoded.indices.to_numpy()]
+
+
+def was_coded(cells: pa.Array, numbers: Int[np.ndarray, " rows"]) -> np.ndarray:
+    """Which rows a coder dealt with. Beside empty cells, an `NA` was typed, and is a skip."""
+    marked = np.asarray(pc.is_in(cells, pa.array(MISSING_MARKS, cells.type))) & (numbers == BLANK)
+    has_empty_cells = ((numbers == BLANK) & ~marked).any()
+    return (numbers != BLANK) | (marked & has_empty_cells)
 
 
 def class_mapping(

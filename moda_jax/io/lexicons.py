@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from jaxtyping import Float
 
 _WORD_COLUMNS = ("word", "term", "token")
-_WEIGHT_COLUMNS = ("weight", "score")
+_WEIGHT_COLUMNS = ("weight", "score", "valence", "mean")
 _CLASS_COLUMNS = ("class", "category", "label", "sentiment", "polarity", "emotion")
 
 
@@ -52,7 +52,8 @@ def _read_weights(path: Path) -> Entries:
         table = pa.concat_tables([first, headless]).rename_columns(["word", "weight"])
     word, weight = _named(table, _WORD_COLUMNS), _named(table, _WEIGHT_COLUMNS)
     category = _named(table, _CLASS_COLUMNS)
-    if category and len(table) and is_number(text_of(table, category)).all() and not weight:
+    is_numeric = category and len(table) and is_number(text_of(table, category)).all()
+    if category and is_numeric and not weight and (numbers_of(table, category) < 0).any():
         weight, category = category, None
     numeric = (
         [weight]
@@ -61,7 +62,7 @@ def _read_weights(path: Path) -> Entries:
             name
             for name in table.column_names
             if name.strip()
-            and name != word
+            and name not in (word, category)
             and len(table)
             and is_number(text_of(table, name)).mean() >= 0.5
         ]

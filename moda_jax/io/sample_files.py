@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +20,7 @@ from moda_jax.io.writers import without_formula_guards
 from moda_jax.stats.design import draw_order, inclusion_probabilities
 
 if TYPE_CHECKING:
-    from jaxtyping import Bool, Int
+    from jaxtyping import Int
 
 ROW, DRAW, PROBABILITY, PLAN = "row_id", "draw_order", "inclusion_probability", "sample_plan"
 
@@ -36,9 +37,8 @@ class Plan:
     by: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"seed {self.seed} of {self.rows} rows" + f" by {' & '.join(self.by)}" * bool(
-            self.by
-        )
+        by = f" by {' & '.join(self.by)}" if self.by else ""
+        return f"seed {self.seed} of {self.rows} rows{by}"
 
     @staticmethod
     def parse(text: str) -> Plan | None:
@@ -85,6 +85,9 @@ def read_samples(
     sources: Sequence[Data], table: pa.Table, text_columns: Sequence[str], label_column: str
 ) -> Returned:
     """Read one file per coder, and check that each was drawn from this table."""
+    files = [Path(source).resolve() for source in sources if isinstance(source, str | Path)]
+    if len(set(files)) < len(files):
+        raise ModaError("--labels names a file twice. Give each coder's file once.")
     sheets = [read_table(source, [ROW, DRAW, PLAN, label_column]) for source in sources]
     plans = {plan for sheet in sheets for plan in _plans(sheet)}
     if len(plans) != 1:
@@ -141,7 +144,7 @@ def _checked_draws(
         raise ModaError("A row is in the sample twice. Give each coder's labels a file of its own.")
 
     matches = np.array_equal(order[draws], rows)
-    seen, due = (_gist(each, text_columns) for each in (sheet, table.take(order[draws])))
+    seen, due = (text_gists(each, text_columns) for each in (sheet, table.take(order[draws])))
     if seen is not None and due is not None:
         # Saving in a legacy encoding loses all else.
         seen, due = (pc.replace_substring_regex(each, "[^a-z0-9]+", "") for each in (seen, due))
@@ -154,17 +157,20 @@ def _checked_draws(
     return draws
 
 
-def same_texts(
-    table: pa.Table, other: pa.Table, text_columns: Sequence[str]
-) -> Bool[np.ndarray, " rows"]:
-    """Which rows hold a text that `other` holds too."""
-    own, others = (_gist(each, text_columns) for each in (table, other))
-    if own is None or others is None:
-        return np.zeros(len(table), bool)
-    return np.asarray(pc.is_in(own, others))
+def is_sample(table: pa.Table) -> bool:
+    return all(find_column(table, name) is not None for name in (DRAW, PLAN))
 
 
-def _gist(table: pa.Table, text_columns: Sequence[str]) -> pa.Array | None:
+def holds_labels(path: Path, label_column: str) -> bool:
+    """Whether a file is a sample that somebody has started to label."""
+    try:
+        sheet = read_table(path, [DRAW, PLAN])
+        return is_sample(sheet) and any(map(str.strip, text_of(sheet, label_column).to_pylist()))
+    except ModaError:
+        return False
+
+
+def text_gists(table: pa.Table, text_columns: Sequence[str]) -> pa.Array | None:
     """Each text's letters and digits, which survive a spreadsheet; `None` if there are no texts."""
     if any(find_column(table, name) is None for name in text_columns):
         return None

@@ -60,7 +60,7 @@ def fit_bias(
         frequencies = prior
         if frequencies is None:
             # Scaled up, a half is smoothed as much as the whole, and its errors are the whole's.
-            weights = examples.weights * rows / share
+            weights = examples.weights * examples.trusted * rows / share
             frequencies = label_frequencies(examples.labels, mean_scores.shape[1], weights=weights)
         return bias_adapter(anchor, mean_scores, np.asarray(frequencies))
 
@@ -68,4 +68,6 @@ def fit_bias(
     halves = [adapter_from(folds == half, 0.5).logits(examples.scores) for half in (0, 1)]
     right = [logits.argmax(1) == examples.labels for logits in halves]
     held_out = np.where(folds[:, None] == 0, halves[1], halves[0])
-    return Fitted(adapter, held_out, float(np.mean(right[0] != right[1])) / 2)
+    return Fitted(
+        adapter, held_out, float(np.mean(right[0] != right[1], where=examples.trusted)) / 2
+    )

@@ -24,6 +24,15 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Settings:
+    """The other choices that shaped the result."""
+
+    by: list[str]
+    prior: dict[str, float] | None
+    sample_plan: str | None
+
+
+@dataclass(frozen=True)
 class Estimates:
     """See `docs/estimates.md`. What cannot be estimated is `None`."""
 
@@ -45,6 +54,7 @@ class Estimates:
     budget: list[Budget] | None
     agreement: Agreement | None
     seed: int
+    settings: Settings
     versions: dict[str, str]
 
 
@@ -57,6 +67,7 @@ def estimate(
     train_labels: int,
     level: float,
     seed: int,
+    settings: Settings,
 ) -> Estimates:
     """`by` holds the groups' names and each row's group."""
     rows, sample = len(adapted.probabilities), labelling.answered
@@ -102,6 +113,7 @@ def estimate(
         budget=budget,
         agreement=labelling.agreement,
         seed=seed,
+        settings=settings,
         versions={
             "moda": moda_jax.__version__,
             **{name: version(name) for name in ("jax", "numpy")},

@@ -16,22 +16,20 @@ if TYPE_CHECKING:
 class Examples(NamedTuple):
     """Labelled rows as an instrument reads them, with only the features an adapter may use.
 
-    `weights` undo unequal chances of being drawn, and average 1. Rows that are not
-    `random` help to fit, and are never held out while there are rows that are.
+    `weights` undo unequal chances of being drawn, and average 1. `trusted` marks the rows that
+    speak for the table: the random sample, or all rows if there is none.
     """
 
     scores: Float[np.ndarray, "rows heads classes"]
     features: Float[np.ndarray, "rows features"] | csr_array
     labels: Int[np.ndarray, " rows"]
     weights: Float[np.ndarray, " rows"]
-    random: Bool[np.ndarray, " rows"]
+    trusted: Bool[np.ndarray, " rows"]
 
     def folds(self, count: int, seed: int) -> Int[np.ndarray, " rows"]:
-        """Each row's fold, or -1. Folds are by row: keeping duplicates together breaks coverage."""
-        held_out = np.flatnonzero(self.random if self.random.any() else ~self.random)
-        folds = np.full(len(self.labels), -1)
-        folds[np.random.default_rng(seed).permutation(held_out)] = np.arange(len(held_out)) % count
-        return folds
+        """Each row's fold. Folds are by row: keeping duplicates together breaks coverage."""
+        order = np.random.default_rng(seed).permutation(len(self.labels))
+        return np.argsort(order[np.argsort(~self.trusted[order], kind="stable")]) % count
 
 
 class Fitted(NamedTuple):

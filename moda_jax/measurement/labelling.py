@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from moda_jax.io.labels import BLANK, class_numbers
+from moda_jax.errors import ModaError
+from moda_jax.io.labels import BLANK, class_numbers, was_coded
 from moda_jax.stats.agreement import krippendorff_alpha, majority
 from moda_jax.stats.design import Design, inclusion_probabilities
 
@@ -43,14 +44,16 @@ class Labelling:
     @staticmethod
     def from_column(cells: pa.Array, classes: Sequence[str]) -> Labelling:
         labels = class_numbers(cells, classes)
-        drawn = np.flatnonzero(labels != BLANK)
+        drawn = np.flatnonzero(was_coded(cells, labels))
         return Labelling(np.zeros(len(labels), int), drawn, labels[drawn])
 
     @staticmethod
     def from_samples(returned: Returned, classes: Sequence[str], seed: int) -> Labelling:
         """The sample ends at the last row that anybody labelled."""
         coded = np.stack([class_numbers(cells, classes) for cells in returned.labels])
-        end = np.flatnonzero((coded != BLANK).any(0)).max(initial=-1) + 1
+        if (coded == BLANK).all():
+            raise ModaError("The file given as --labels has no label yet. Fill it in, and save it.")
+        end = np.flatnonzero(np.any([*map(was_coded, returned.labels, coded)], 0)).max() + 1
         votes = (coded[:, :end, None] == np.arange(len(classes))).sum(0)
         agreement = None
         if len(coded) > 1:
@@ -83,3 +86,13 @@ class Labelling:
     def unreached(self) -> Bool[np.ndarray, " strata"]:
         """The strata that labelling stopped short of."""
         return np.bincount(self.strata[self.drawn], minlength=self.strata.max() + 1) == 0
+
+
+@dataclass(frozen=True)
+class Extra:
+    """Labelled rows that were not drawn at random. The table's rows `copies` repeat `copied`."""
+
+    inputs: pa.Array
+    labels: Int[np.ndarray, " extra"]
+    copies: Int[np.ndarray, " copies"]
+    copied: Int[np.ndarray, " copies"]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
     from moda_jax.instruments.base import Instrument, Reading
-    from moda_jax.measurement.labelling import Labelling
+    from moda_jax.measurement.labelling import Extra, Labelling
     from moda_jax.models.adapter import Adapter
 
 METHODS = ("auto", "bias", "refit")
@@ -54,16 +54,15 @@ def adapt_instrument(
     instrument: Instrument,
     inputs: pa.Array,
     labelling: Labelling,
-    extra: tuple[pa.Array, Int[np.ndarray, " extra"]],
+    extra: Extra,
     *,
     method: str,
     prior: Float[np.ndarray, " classes"] | None,
     excluded_terms: Sequence[str],
     seed: int,
 ) -> Adapted:
-    """`extra` holds inputs and labels that were not drawn at random."""
     sample, anchor = labelling.answered, instrument.anchor
-    labelled = pa.concat_arrays([inputs.take(sample.drawn), extra[0]])
+    labelled = pa.concat_arrays([inputs.take(sample.drawn), extra.inputs])
     # Even with nothing to learn from, this sheds what an earlier consumer added.
     learned_from = labelled[:0] if method == "bias" else labelled
     instrument, usable = instrument.specialised(learned_from, excluded_terms)
@@ -72,9 +71,11 @@ def adapt_instrument(
     fits: dict[str, Fitted] = {}
     examples = None
     if len(labelled):
-        examples, length = _examples(instrument, labelled, usable, sample, extra[1])
+        examples, length = _examples(instrument, labelled, usable, sample, extra.labels)
         if anchor is None:
-            bare = examples._replace(features=examples.features[:, :0])
+            bare = examples._replace(
+                features=examples.features[:, :0], weights=examples.weights * examples.trusted
+            )
             fits["bias"] = fit_refit(bare, None, [SCALE_AND_BIAS], False, prior, seed)
         if method != "bias":
             fitted = fit_refit(examples, anchor, REFITS, method == "auto", prior, seed)
@@ -92,6 +93,8 @@ def adapt_instrument(
     if examples is not None:
         adapter = fits[method].adapter
         logits = adapter._replace(weights=None).logits(scores) + corrections
+        # The sample can stand for the table only if no row is scored by a model that saw it.
+        logits[extra.copies] = fits[method].held_out_logits[len(sample.drawn) + extra.copied]
         logits[sample.drawn] = fits[method].held_out_logits[: len(sample.drawn)]
         by_bias = fits["bias"].adapter.logits(scores[labelling.drawn])
         by_bias[~labelling.skipped] = fits["bias"].held_out_logits[: len(sample.drawn)]
@@ -107,18 +110,16 @@ def adapt_instrument(
         method, logits = "bias", adapter.logits(scores)
     else:
         method = "none"
-    converged = all(fitted.converged for fitted in fits.values())
-    unadapted = softmax(scores[:, 0])
     return Adapted(
-        method,
-        instrument,
-        adapter,
-        softmax(logits),
-        unadapted,
-        familiarity,
-        lengths,
-        held_out,
-        converged,
+        method=method,
+        instrument=instrument,
+        adapter=adapter,
+        probabilities=softmax(logits),
+        unadapted=softmax(scores[:, 0]),
+        familiarity=familiarity,
+        lengths=lengths,
+        held_out=held_out,
+        converged=all(fitted.converged for fitted in fits.values()),
     )
 
 
@@ -138,8 +139,8 @@ def _examples(
     if len(sample.drawn):
         weights[: len(sample.drawn)] = sample.design.weights * len(sample.drawn)
     labels = np.concatenate([sample.labels, extra_labels])
-    random = np.arange(len(labels)) < len(sample.drawn)
-    return Examples(scores, features[:, usable] / length, labels, weights, random), length
+    trusted = np.arange(len(labels)) < (len(sample.drawn) or len(labels))
+    return Examples(scores, features[:, usable] / length, labels, weights, trusted), length
 
 
 def _widened(

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import jax
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 from moda_jax.measurement.fitted import Examples, Fitted
 from moda_jax.models.adapter import Adapter
@@ -50,6 +50,7 @@ REFITS = (
     Candidate(8.0, 4.0, 0.2),
     Candidate(4.0, 1.0, 0.04),
 )
+_MARKER = 3.0  # Large, so that the ridge on its weight hardly counts.
 # Held-out likelihoods are noisy, so the blend trusts them less than Bayes' rule would.
 _TEMPERATURE = 2.0
 
@@ -67,7 +68,9 @@ def fit_refit(
     folds = examples.folds(_FOLDS, seed)
     training = np.stack([~np.isin(folds, left_out) for left_out in _LEFT_OUT], 1)
     start, score_variance = _starting_point(examples, anchor, prior)
-    features, to_features = _conditioned(examples.features)
+    # Rows that somebody chose have a class balance of their own. A marker feature takes it up.
+    marker = _MARKER * ~examples.trusted
+    features, to_features = _conditioned(_with_column(examples.features, marker))
 
     padding = (0, features.shape[0] - rows)
     scores = np.pad(examples.scores, (padding, (0, 0), (0, 0)))
@@ -79,6 +82,9 @@ def fit_refit(
         solution = jax.device_get(fit_adapters(scores, features, labels, weights, start, ridges))
         adapters.append(jax.tree.map(lambda values: values[..., :_FOLDS], solution.params))
         logits.append(solution.outputs[:rows])
+        if marker.any():
+            effect = to_features(solution.params.weights.reshape(features.shape[1], -1))[-1]
+            logits[-1] = logits[-1] - marker[:, None, None] * effect.reshape(-1, len(_LEFT_OUT))
         converged &= bool(solution.converged[:_FOLDS].all())
     if or_unadapted:
         unadapted = jax.tree.map(np.zeros_like, adapters[0])
@@ -91,7 +97,7 @@ def fit_refit(
         lambda *parts: (np.stack(parts, -1) * blends / _FOLDS).sum((-2, -1)).astype(np.float32),
         *adapters,
     )
-    adapter = Adapter(scale, bias, to_features(coefficients) if coefficients.any() else None)
+    adapter = Adapter(scale, bias, to_features(coefficients)[:-1] if coefficients.any() else None)
     return Fitted(adapter, held_out, instability, converged)
 
 
@@ -108,7 +114,7 @@ def _cross_fit(
         return logits[rows, :, np.take(subsets, folds)]
 
     def blend_without(fold: int) -> Float[np.ndarray, " candidates"]:
-        judges = examples.weights * ~np.isin(folds, [-1, fold])
+        judges = examples.weights * examples.trusted * (folds != fold)
         losses = judges @ log_losses(also_without(fold), examples.labels)
         return softmax(-losses[None] / _TEMPERATURE)[0]
 
@@ -119,7 +125,7 @@ def _cross_fit(
     )
     right = held_out.argmax(1) == examples.labels
     flips = sum((each.argmax(1) == examples.labels) != right for each in with_less) / (_FOLDS - 1)
-    return blends, held_out.astype(np.float32), float(np.mean(flips, where=folds >= 0))
+    return blends, held_out.astype(np.float32), float(np.mean(flips, where=examples.trusted))
 
 
 def _starting_point(
@@ -136,6 +142,13 @@ def _starting_point(
     return Adapter(scale.astype(np.float32), bias.astype(np.float32)), variance
 
 
+def _with_column(features: np.ndarray | csr_array, column: np.ndarray) -> np.ndarray | csr_array:
+    column = column.astype(np.float32)[:, None]
+    if isinstance(features, np.ndarray):
+        return np.hstack([features, column])
+    return csr_array(hstack([features, csr_array(column)], format="csr"))
+
+
 def _conditioned(
     features: np.ndarray | csr_array,
 ) -> tuple[jax.Array | SparseMatrix, Callable[[np.ndarray], np.ndarray]]:
@@ -150,8 +163,8 @@ def _conditioned(
         if isinstance(features, np.ndarray):
             matrix = np.pad(features, ((0, size - rows), (0, 0)))
         else:
-            matrix = SparseMatrix.from_scipy(features, (size, max(width, 1)))
-        return jax.device_put(matrix), lambda weights: weights[:width]
+            matrix = SparseMatrix.from_scipy(features, (size, width))
+        return jax.device_put(matrix), lambda weights: weights
 
     gram = features @ features.T
     variances, axes = np.linalg.eigh(

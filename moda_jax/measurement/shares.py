@@ -77,7 +77,8 @@ class ShareEstimator:
 
         estimate, ends, _ = self._estimate(labelling.answered, rows)
         if labelling.skipped.any():  # None of the skipped rows may be of a class, or all.
-            low, high = (self._estimate(labelling, rows, fill).ends[fill] for fill in (0, 1))
+            low, _ = self._estimate(labelling, rows, skipped_outcome=0).ends
+            _, high = self._estimate(labelling, rows, skipped_outcome=1).ends
             ends = np.stack([np.minimum(ends[0], low), np.maximum(ends[1], high)])
         unreached = labelling.unreached[labelling.strata[rows]].mean()
         ends = ends * (1 - unreached) + [[0], [unreached]]

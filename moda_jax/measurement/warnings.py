@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from moda_jax.measurement.methods import Adapted
 
 _LEAST_FAMILIARITY = 0.6
+_MOST_TIES = 0.1
 _NOT_RANDOM_P = 0.001
 
 
@@ -28,11 +29,17 @@ def warnings_for(
 ) -> Iterator[str]:
     filled = adapted.familiarity[adapted.lengths > 0]
     if empty := len(adapted.familiarity) - len(filled):
-        yield f"{empty:,} of the rows hold no words. They count in the shares like any other."
+        yield f"Rows that hold no words ({empty:,}) count in the shares like any other."
     if len(filled) and filled.mean() < _LEAST_FAMILIARITY:
         yield (
             f"The model knows few of this table's words or values: it covers {filled.mean():.0%}. "
             "Check the language and the columns, or use a model trained on more similar text."
+        )
+    best = adapted.unadapted == adapted.unadapted.max(1, keepdims=True)
+    if (tied := np.mean(best.sum(1) > 1)) > _MOST_TIES:
+        yield (
+            f"Before adapting, {tied:.0%} of the rows tie between classes, and go to the first of "
+            "them. That skews the unadapted predictions, but not corrected shares."
         )
     if not adapted.converged:
         yield "The refit stopped before it converged. The estimates hold for the model as it is."
@@ -47,7 +54,7 @@ def warnings_for(
         return
     if skipped := int(labelling.skipped.sum()):
         yield (
-            f"{skipped:,} drawn rows were skipped. The intervals cover whatever their labels are, "
+            f"Some drawn rows were skipped ({skipped:,}). The intervals cover any labels for them, "
             "but the estimates and the corrected columns assume that they are like the rest."
         )
     if labelling.unreached.any():

@@ -39,6 +39,12 @@ def headline(estimates: Json) -> str:
         parts = [f"{percent(share['estimate'], 0)} {name}" for name, share in ranked]
         return f"{subject}the model calls {_joined(parts)}; no random labels correct or check this."
 
+    accuracy, labelled = estimates["accuracy"], estimates["labelled"]
+    by_model = f"a model that is {percent(accuracy['estimate'], 0)} accurate here"
+    if labelled == estimates["rows"]:
+        parts = [f"{percent(share['estimate'], 0)} are {name}" for name, share in ranked]
+        return f"{subject}all of them labelled, {_joined(parts)}, with {by_model}."
+
     def ends(interval: Json) -> str:
         return f"{100 * interval['low']:.0f}\N{EN DASH}{100 * interval['high']:.0f}"
 
@@ -47,11 +53,10 @@ def headline(estimates: Json) -> str:
         f"{percent(share['estimate'], 0)} are {name} ({note}{ends(share)})"
         for note, (name, share) in zip(notes, ranked, strict=False)
     ]
-    accuracy = estimates["accuracy"]
-    return (
-        f"{subject}{_joined(parts)}, by a model that is {percent(accuracy['estimate'], 0)} "
-        f"accurate here ({ends(accuracy)}), corrected with {estimates['labelled']:,} labels."
-    )
+    labels = "1 label" if labelled == 1 else f"{labelled:,} labels"
+    if estimates["skipped"]:
+        labels += f" ({estimates['skipped']:,} more skipped)"
+    return f"{subject}{_joined(parts)}, by {by_model} ({ends(accuracy)}), corrected with {labels}."
 
 
 def _joined(parts: list[str]) -> str:

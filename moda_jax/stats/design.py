@@ -66,9 +66,10 @@ class Design:
         return Design(strata, (1 / probabilities) / (1 / probabilities).sum(), undrawn)
 
     @staticmethod
-    def unlimited(rows: int) -> Design:
-        """A simple random sample of an endless supply."""
-        return Design(np.zeros(rows, int), np.full(rows, 1 / rows), np.ones(rows))
+    def unlimited(probabilities: Float[np.ndarray, " n"]) -> Design:
+        """A sample of an endless supply, whose rows were drawn with these relative chances."""
+        weights = (1 / probabilities) / (1 / probabilities).sum()
+        return Design(np.zeros(len(weights), int), weights, np.ones(len(weights)))
 
     @property
     def unit_variance(self) -> float:

@@ -67,11 +67,8 @@ def share_interval(
     >>> share_interval(1 / 20, 1 / 20, 0.95).round(3).tolist()
     [0.003, 0.236]
     """
-    share, size = (
-        np.clip(share, 1e-12, 1 - 1e-12),
-        1 / np.where(unit_variance, unit_variance, np.nan),
-    )
-    # With no variance there is no size, and no exact bound.
+    share = np.clip(share, 1e-12, 1 - 1e-12)
+    size = 1 / np.where(unit_variance, unit_variance, np.nan)  # No variance, no exact bound.
     low, high = wilson(share, unit_variance, level)
     least, least_other = (
         betaincinv(p * size, (1 - p) * size + 1, 1 - level) for p in (share, 1 - share)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from moda_jax.stats.intervals import share_interval
+from moda_jax.stats.intervals import share_interval, wilson
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -64,4 +64,14 @@ def estimate_shares(
     if design.unit_variance > 0:
         left = design.variance(residuals) / design.unit_variance * (rows - 1)
         ratio = (left + _DOUBT) / (counted * (1 - counted) * rows + _DOUBT)
-    return Shares(estimate, share_interval(estimate, ratio * design.unit_variance, level), ratio)
+    low, high = share_interval(estimate, ratio * design.unit_variance, level)
+
+    # A near-perfect model, or a heavy stratum, may show no error and so no variance. Each end
+    # allows at least for the errors that a sample can miss among the rows on that side.
+    inside = np.clip(estimate, 0, 1)
+    heaviest = (design.weights * design.undrawn).max()
+    below, above = (
+        side * wilson(0.0, heaviest / (side + 1e-12), level)[1] for side in (inside, 1 - inside)
+    )
+    ends = np.stack([np.minimum(low, inside - below), np.maximum(high, inside + above)])
+    return Shares(estimate, ends, ratio)

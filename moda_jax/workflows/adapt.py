@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from moda_jax.bundle import AdaptationFacts, Bundle
 from moda_jax.errors import ModaError, check_choice, check_level, check_seed
-from moda_jax.io.columns import Names, split_names, text_of, with_columns
-from moda_jax.io.labels import BLANK, class_numbers, grouped_by
+from moda_jax.io.columns import Names, split_names, with_columns
+from moda_jax.io.labels import grouped_by
 from moda_jax.io.outputs import PathLike
-from moda_jax.io.sample_files import Returned, read_samples, same_texts
+from moda_jax.io.sample_files import Returned, is_sample, read_samples
 from moda_jax.io.tables import Data, aligned, as_frame, cells_of, is_table, read_table
 from moda_jax.io.term_lists import read_terms
-from moda_jax.measurement.estimates import estimate
+from moda_jax.measurement.estimates import Settings, estimate
 from moda_jax.measurement.labelling import Labelling
 from moda_jax.measurement.methods import METHODS, adapt_instrument
 from moda_jax.measurement.prior import read_prior
@@ -27,6 +27,7 @@ from moda_jax.measurement.shares import corrected_outcomes
 from moda_jax.workflows.load import BundleLike, ClassNames, load
 from moda_jax.workflows.outside_scores import bundle_of_predictions, bundle_of_probabilities
 from moda_jax.workflows.predict import prediction_columns
+from moda_jax.workflows.train_labels import read_train_labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,11 +106,14 @@ def adapt(
     table = read_table(data, [*needed, label_column, *split_names(by)])
     if not len(table):
         raise ModaError("The table has no rows.")
+    if is_sample(table):
+        raise ModaError("This is a sample. Give it as --labels, and the whole table as --data.")
     found = _find_labels(table, aligned(labels, data), text_columns, label_column)
+    doubts = []
     if model is None:
         cells = found.labels if isinstance(found, Returned) else [found]
         if prediction_column:
-            model = bundle_of_predictions(table, prediction_column, classes, cells)
+            model, doubts = bundle_of_predictions(table, prediction_column, classes, cells)
         else:
             model = bundle_of_probabilities(score_columns, classes, cells)
 
@@ -119,33 +123,36 @@ def adapt(
     else:
         labelling = Labelling.from_column(found, model.classes)
     sample = labelling.answered
-    extra = inputs[:0], np.zeros(0, int)
-    if train_labels is not None:
-        sheet = read_table(train_labels, [*needed, label_column])
-        extra = _extra_examples(
-            model, sheet, table.take(labelling.drawn), text_columns, label_column
-        )
+    extra = read_train_labels(train_labels, model, table, labelling, text_columns, label_column)
     groups = grouped_by(table, split_names(by)) if by else None
 
+    shares = None if prior is None else read_prior(prior, model.classes)
     adapted = adapt_instrument(
         model.instrument,
         inputs,
         labelling,
         extra,
         method=method,
-        prior=None if prior is None else read_prior(prior, model.classes),
+        prior=shares,
         excluded_terms=excluded_terms,
         seed=seed,
+    )
+    settings = Settings(
+        by=split_names(by),
+        prior=None if shares is None else dict(zip(model.classes, shares.tolist(), strict=True)),
+        sample_plan=str(found.plan) if isinstance(found, Returned) else None,
     )
     estimates = estimate(
         adapted,
         labelling,
         model.classes,
         groups,
-        train_labels=len(extra[1]),
+        train_labels=len(extra.labels),
         level=level,
         seed=seed,
+        settings=settings,
     )
+    estimates.warnings.extend(doubts)
 
     added = prediction_columns(adapted.probabilities, model)
     if len(sample.drawn):
@@ -153,7 +160,9 @@ def adapt(
         corrected = corrected_outcomes(adapted.probabilities, sample)
         added |= {f"corrected_{name}": corrected[:, k] for k, name in enumerate(model.classes)}
     accuracy = round(estimates.accuracy.estimate, 4) if estimates.accuracy else None
-    facts = AdaptationFacts(adapted.method, len(table), len(sample.drawn) + len(extra[1]), accuracy)
+    facts = AdaptationFacts(
+        adapted.method, len(table), len(sample.drawn) + len(extra.labels), accuracy
+    )
     model = replace(
         model,
         instrument=adapted.instrument,
@@ -174,12 +183,3 @@ def _find_labels(
             table, labels, label_column, "label_column", optional=label_column == "label"
         )
     return read_samples(labels, table, text_columns, label_column)
-
-
-def _extra_examples(
-    model: Bundle, sheet: pa.Table, drawn: pa.Table, text_columns: Sequence[str], label_column: str
-) -> tuple[pa.Array, np.ndarray]:
-    """Inputs and labels. Texts of the random sample are dropped, or they would judge themselves."""
-    labels = class_numbers(text_of(sheet, label_column, "label_column"), model.classes)
-    kept = (labels != BLANK) & ~same_texts(sheet, drawn, text_columns)
-    return model.instrument.inputs(sheet, text_columns).filter(kept), labels[kept]

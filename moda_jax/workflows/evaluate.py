@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from moda_jax.arrow import in_batches
 from moda_jax.bundle import Bundle
-from moda_jax.errors import ModaError, check_level, check_seed, listed
-from moda_jax.io.columns import Names, split_names
+from moda_jax.errors import ModaError, check_level, check_seed, listed, warn
+from moda_jax.io.columns import Names, numbers_of, split_names
 from moda_jax.io.labels import BLANK, class_numbers, label_key
+from moda_jax.io.sample_files import PROBABILITY, is_sample
 from moda_jax.io.tables import Data, aligned, cells_of, read_table
 from moda_jax.measurement.performance import Performance
 from moda_jax.runtime.progress import track
@@ -63,8 +64,14 @@ def evaluate(
     if not len(truth):
         raise ModaError(f"No row has a label in {label_column!r}. Check --label_column.")
 
+    design = Design.unlimited(np.ones(len(truth)))
+    if is_sample(table):
+        design = Design.unlimited(_inclusion_probabilities(table))
+        if first.adapter or (second and second.adapter):
+            warn("If this sample adapted the model, these figures flatter it. Use adapt's instead.")
+
     def measured(predicted: np.ndarray) -> dict[str, Any]:
-        found = metrics(truth, predicted, len(first.classes), Design.unlimited(len(truth)), level)
+        found = metrics(truth, predicted, len(first.classes), design, level)
         confusion = confusion_matrix(truth, predicted, len(first.classes)).tolist()
         return msgspec.to_builtins(Performance.named(found, first.classes)) | {
             "confusion": confusion
@@ -85,6 +92,13 @@ def evaluate(
             "power": mcnemar_power(only_first, only_second, len(truth), 1 - level, seed),
         }
     return result
+
+
+def _inclusion_probabilities(sample: pa.Table) -> np.ndarray:
+    probabilities = numbers_of(sample, PROBABILITY)
+    if not (probabilities > 0).all():
+        raise ModaError(f"The sample's {PROBABILITY!r} column has gaps or zeros. Restore it.")
+    return probabilities
 
 
 def _predicted(

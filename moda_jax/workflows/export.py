@@ -14,8 +14,6 @@ from moda_jax.workflows.load import BundleLike, ClassNames, load
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMATS = ("lexicon", "transformers")
-
 
 def export(
     bundle: BundleLike, format: str = "lexicon", *, classes: ClassNames = None
@@ -25,10 +23,10 @@ def export(
     A weight is what one occurrence adds to that class's score, adaptation included. The
     intercept and the discounts for repeats and for long texts have no place in a lexicon.
     """
-    check_choice("format", format, FORMATS)
+    check_choice("format", format, ["lexicon"])
     model = load(bundle, classes=classes)
     lexicon = model.instrument.lexicon()
-    if format != "lexicon" or lexicon is None:
+    if lexicon is None:
         raise ModaError(f"A bundle of the kind {model.instrument.kind!r} has no {format} form.")
     weights = lexicon.scores[:, 0]
     if model.adapter is not None:

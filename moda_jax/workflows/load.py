@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.bundle_folder import read_bundle_folder
@@ -44,8 +46,9 @@ def _load_lexicon(path: Path, classes: ClassNames) -> Bundle:
         raise ModaError(
             f"The lexicon {path} has one class, {listed(names)}, and needs two or more."
         )
-    named = sorted(class_mapping(classes or {}, names, "classes"))
-    if len(named) > 1:
-        names, weights = [names[number] for number in named], weights[:, named]
-    instrument = lexicon_instrument(Entries(words, names, weights))
-    return Bundle(tuple(names), instrument).renamed(classes)
+    given = class_mapping(classes or {}, names, "classes")
+    if len(set(given.values())) > 1:  # Categories that get one name are added up.
+        names = list(dict.fromkeys(given[number] for number in sorted(given)))
+        members = [[given.get(i) == name for name in names] for i in range(weights.shape[1])]
+        weights, classes = weights @ np.array(members), None
+    return Bundle(tuple(names), lexicon_instrument(Entries(words, names, weights))).renamed(classes)

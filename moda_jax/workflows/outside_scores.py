@@ -1,16 +1,18 @@
 """A bundle for scores that are already in the consumer's table."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 import pyarrow as pa
 
 from moda_jax.bundle import Bundle
-from moda_jax.errors import ModaError, listed, warn
+from moda_jax.errors import ModaError, listed
 from moda_jax.instruments.columns import Columns, classes_in_names
 from moda_jax.io.columns import MISSING_MARKS, text_of
 from moda_jax.io.labels import (
     MOST_CLASSES,
     categories,
+    check_distinct,
     class_mapping,
     label_key,
     refuse_identifiers,
@@ -24,12 +26,10 @@ def bundle_of_probabilities(
     """A column's class is in its name or in `classes`. A lone column's other is in the labels."""
     inferred = classes_in_names(names)
     # `classes` may call a column by its own name, or by the class in it.
-    given = class_mapping(classes or {}, list(dict.fromkeys([*names, *inferred])), "classes")
-    by_name = {
-        list(dict.fromkeys([*names, *inferred]))[number]: new for number, new in given.items()
-    }
+    aliases = list(dict.fromkeys([*names, *inferred]))
+    given = {aliases[i]: new for i, new in class_mapping(classes or {}, aliases, "classes").items()}
     found = [
-        by_name.get(name, by_name.get(own, own)) for name, own in zip(names, inferred, strict=True)
+        given.get(name, given.get(own, own)) for name, own in zip(names, inferred, strict=True)
     ]
     if len(found) == 1:
         others = _other_labels(labels, found)
@@ -39,29 +39,52 @@ def bundle_of_probabilities(
                 f"with --classes={names[0]}:{others[-1]}, or give one column for each class."
             )
         found.insert(0, others[0] if others else f"not {found[0]}")
-    return Bundle(tuple(found), Columns(tuple(names))).renamed(None)
+    return _bundle(found, Columns(tuple(names)))
 
 
 def bundle_of_predictions(
     table: pa.Table, name: str, classes: ClassNames, labels: Sequence[pa.Array]
-) -> Bundle:
-    """The classes are the column's values, and any that only the labels hold."""
+) -> tuple[Bundle, list[str]]:
+    """The classes are the column's values and any that only the labels hold, with doubts on them.
+
+    If `classes` names two or more values, the others are no answer.
+    """
     answers = _names_in([text_of(table, name, "prediction_column")])
     refuse_identifiers(answers, len(table), MOST_CLASSES, "predictions", "prediction_column")
     renamed = class_mapping(classes or {}, answers, "classes")
-    names = [renamed.get(number, answer) for number, answer in enumerate(answers)]
+    kept = sorted(renamed) if len(renamed) > 1 else range(len(answers))
+    answers, names = [answers[i] for i in kept], [renamed.get(i, answers[i]) for i in kept]
+
+    labelled, keys = _names_in(labels), [label_key(each) for each in names]
+    # A label is refused later, as unknown, if it looks like a typo or if no label is predicted.
     unpredicted = _other_labels(labels, names)
-    if len(unpredicted) == len(_names_in(labels)):
-        unpredicted = []  # No label is a prediction: the classes need renaming, not adding to.
-    if unpredicted:
-        message = f"The labels {listed(unpredicted, 5)} are never predicted, and count as classes."
-        warn(message)
+    if len(unpredicted) == len(labelled):
+        unpredicted = []
+    unpredicted = [
+        each for each in unpredicted if not get_close_matches(label_key(each), keys, cutoff=0.85)
+    ]
     if len(names) + len(unpredicted) < 2:
         raise ModaError(
             f"The column {name!r} holds fewer than two classes. Check --prediction_column."
         )
+
+    doubts = []
+    if unpredicted:
+        doubts.append(
+            f"The labels {listed(unpredicted, 5)} are never predicted, and count as classes."
+        )
+    if labelled and (unused := _other_labels([pa.array(names)], labelled)):
+        doubts.append(
+            f"The predictions {listed(unused, 5)} are no label in the sample, and count as "
+            "classes. If they are not, name the real ones with --classes=a:a,b:b."
+        )
     instrument = Columns((name,), (*answers, *unpredicted))
-    return Bundle((*names, *unpredicted), instrument).renamed(None)
+    return _bundle([*names, *unpredicted], instrument), doubts
+
+
+def _bundle(classes: Sequence[str], instrument: Columns) -> Bundle:
+    check_distinct(classes)
+    return Bundle(tuple(classes), instrument)
 
 
 def _other_labels(labels: Sequence[pa.Array], classes: Sequence[str]) -> list[str]:

@@ -10,6 +10,7 @@ from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError
 from moda_jax.io.bundle_folder import BUNDLE_FILES, write_bundle_folder
 from moda_jax.io.outputs import PathLike, staged_folder
+from moda_jax.io.sample_files import holds_labels
 from moda_jax.io.tables import read_table
 from moda_jax.io.writers import write_table
 from moda_jax.report.card import model_card
@@ -36,6 +37,10 @@ def save(result: Bundle | Adaptation | Sample | pd.DataFrame, path: PathLike) ->
     if isinstance(result, Bundle):
         write_bundle_folder(path, result.stored(), model_card(result))
     elif isinstance(result, Sample):
+        if holds_labels(path, result.label_column):
+            raise ModaError(
+                f"{path} holds labels. Choose another --out, and --extend to keep them."
+            )
         write_table(
             path,
             [result.table],

@@ -85,7 +85,7 @@ def test_train_takes_absl_booleans(moda, source, flag):
         ("adapt --data=data.csv --out=o", "--bundle"),
         ("adapt --flagfile=absent.txt", "absent.txt"),
         ("train --data=data.csv --out=o --exclude_terms=absent.txt", "absent.txt"),
-        ("export --bundle=B --format=transformers --out=o.csv", "no transformers form"),
+        ("export --bundle=B --format=transformers --out=o.csv", "Choose from 'lexicon'"),
     ],
 )
 def test_a_mistake_is_one_message_and_changes_nothing(moda, bundle_path, data, line, message):
@@ -104,6 +104,17 @@ def test_adapt_does_not_overwrite_its_own_inputs(moda, bundle_path, data):
         "--bundle=out/bundle --data=data.csv",
     ):
         assert "overwrite an input" in moda(f"adapt {inputs} --out=out").err
+
+
+def test_a_labelled_sample_is_neither_overwritten_nor_taken_for_the_table(moda, bundle_path, data):
+    assert [moda("sample --data=data.csv --out=s.csv").status for _ in range(2)] == [0, 0]
+    adapt = f"adapt --bundle={bundle_path} --out=o"
+    assert "no label yet" in moda(f"{adapt} --data=data.csv --labels=s.csv").err
+    pd.read_csv("s.csv").assign(label="positive").to_csv("s.csv", index=False)
+    assert "holds labels" in moda("sample --data=data.csv --out=s.csv").err
+    assert {*pd.read_csv("s.csv")["label"]} == {"positive"}
+    assert "This is a sample" in moda(f"{adapt} --data=s.csv").err
+    assert "twice" in moda(f"{adapt} --data=data.csv --labels=s.csv,./s.csv").err
 
 
 def test_a_terminal_gets_a_progress_bar(bundle_path, data):

@@ -44,6 +44,19 @@ def test_a_liwc_dictionary_with_wildcards(tmp_path):
     assert moda_jax.load(tmp_path / "liwc.dic").classes == ("posemo", "negemo", "social")
     found = log_odds(tmp_path / "liwc.dic", classes="posemo:positive,negemo:negative")
     assert_allclose(found, [1, 1, -2, 0, 0], atol=1e-5)
+    merged = log_odds(
+        tmp_path / "liwc.dic", classes="posemo:positive,social:positive,negemo:negative"
+    )
+    assert_allclose(merged, [2, 2, -2, 0, 0], atol=1e-5)
+
+
+def test_numbered_classes_are_not_weights(tmp_path):
+    (tmp_path / "lexicon.csv").write_text("word,class\ngood,1\nbad,0\n")
+    assert_allclose(
+        log_odds(tmp_path / "lexicon.csv", classes="0:negative,1:positive"),
+        [1, 1, -1, 0, 0],
+        atol=1e-5,
+    )
 
 
 @given(st.integers(0, len(DICTIONARY)), st.integers(0, 9), st.text("%\t\n *(<19a", max_size=4))

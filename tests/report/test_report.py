@@ -22,6 +22,7 @@ def test_the_headline():
     estimates = {
         "rows": 5000,
         "labelled": 250,
+        "skipped": 0,
         "corrected": True,
         "level": 0.95,
         "accuracy": interval(0.78),

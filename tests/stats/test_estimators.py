@@ -59,6 +59,34 @@ def test_shares_match_ppi_python():
     assert_allclose(found.ends[:, 0], np.ravel(ppi_mean_ci(y, p[:n], p[n:], alpha=0.05)), atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("sizes", "rates", "drawn", "found"),
+    [
+        ([4000], [0.5], [100], 0.97),
+        ([4000], [0.5], [250], 0.986),
+        ([3800, 200], [0.012, 0.5], [125, 125], 0),
+    ],
+    ids=["a near-perfect model", "and more labels", "a rare class in a heavy stratum"],
+)
+def test_shares_cover_where_a_sample_may_show_no_error(sizes, rates, drawn, found):
+    rng = np.random.default_rng(0)
+    strata = np.repeat(range(len(sizes)), sizes)
+    truth = rng.random(len(strata)) < np.take(rates, strata)
+    outcomes, predicted = (
+        np.eye(2)[1 * y] for y in (truth, truth & (rng.random(len(truth)) < found))
+    )
+    hits = []
+    for seed in range(300):
+        rows = draw_order(strata, seed)[: sum(drawn)]
+        design = Design.of(strata[rows], np.array(sizes), np.ones(len(rows)))
+        weight = prediction_weight(outcomes[rows], predicted[rows], design)
+        ends = estimate_shares(
+            outcomes[rows], predicted[rows], predicted.mean(0), weight, design, 0.95
+        ).ends
+        hits.append(ends[0, 1] <= truth.mean() <= ends[1, 1])
+    assert np.mean(hits) > 0.93
+
+
 def test_the_stratified_variance_is_unbiased_over_all_samples():
     values, strata = (
         np.array([[1.0], [4], [2], [0], [9], [3], [5], [5], [7]]),
@@ -116,7 +144,7 @@ def test_the_kappa_interval_matches_the_large_sample_formula():
     counts = np.array([[400, 60], [90, 250]])
     labels, predicted = np.divmod(np.repeat(range(4), counts.ravel()), 2)
     expected = cohens_kappa(counts)
-    found = metrics(labels, predicted, 2, Design.unlimited(800), 0.95).kappa
+    found = metrics(labels, predicted, 2, Design.unlimited(np.ones(800)), 0.95).kappa
     assert_allclose(found.ends, [expected.kappa_low, expected.kappa_upp], atol=0.006)
 
 

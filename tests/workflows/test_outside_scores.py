@@ -5,7 +5,6 @@ from scipy.special import expit
 
 import moda_jax
 from moda_jax import ModaError
-from moda_jax.errors import ModaWarning
 from tests.corpora import partly_labelled
 
 
@@ -54,9 +53,24 @@ def test_hard_labels_become_their_error_rates(scored):
 
 def test_a_class_that_is_never_predicted_and_missing_answers(scored):
     table = scored.assign(llm=np.where(scored["p_yes"] > 0.5, "yes", ""))
-    with pytest.warns(ModaWarning, match="'no' are never predicted"):
-        result = moda_jax.adapt(None, partly_labelled(table), prediction_column="llm")
+    result = moda_jax.adapt(None, partly_labelled(table), prediction_column="llm")
+    assert "'no' are never predicted" in result.estimates["warnings"][-1]
     assert {*result.predictions.query("llm == ''")["prediction"]} == {"no"}
+
+
+def test_refusals_and_typos_do_not_pass_for_classes(scored):
+    table = partly_labelled(
+        scored.assign(llm=np.where(scored.index % 9, scored["label"], "I cannot say"))
+    )
+    assert (
+        "'I cannot say'"
+        in moda_jax.adapt(None, table, prediction_column="llm").estimates["warnings"][-1]
+    )
+    result = moda_jax.adapt(None, table, prediction_column="llm", classes="yes:yes,no:no")
+    assert result.bundle.classes == ("no", "yes")
+    table.loc[0, "label"] = "yess"
+    with pytest.raises(ModaError, match="'yess' are not among"):
+        moda_jax.adapt(None, table, prediction_column="llm")
 
 
 def test_a_prior_sets_the_mean_probability(scored):

@@ -4,6 +4,7 @@ import pytest
 
 import moda_jax
 from moda_jax import ModaError
+from moda_jax.errors import ModaWarning
 from tests.corpora import filled_in
 
 
@@ -108,6 +109,34 @@ def test_train_labels_adapt_the_model_and_enter_no_estimate(bundle, table, targe
     assert right[0].mean() > right[1].mean() + 0.02
     only = moda_jax.adapt(bundle, table, train_labels=target[:300]).estimates
     assert (only["method"], only["accuracy"], only["corrected"]) == ("auto", None, False)
+
+
+def test_chosen_examples_of_one_class_skew_nothing(bundle, table, target, labels):
+    positive = target["label"] == "positive"
+    alone, helped = (
+        moda_jax.adapt(bundle, table, labels, train_labels=t) for t in (None, target[positive])
+    )
+    p_helped = helped.predictions["p_positive"]
+    assert helped.estimates["accuracy"]["estimate"] > alone.estimates["accuracy"]["estimate"] - 0.02
+    assert p_helped.mean() == pytest.approx(positive.mean(), abs=0.03)
+    in_sample = moda_jax.predict(helped.bundle, table)["p_positive"]
+    assert p_helped[positive].mean() < in_sample[positive].mean() - 0.01
+
+
+def test_na_is_a_skip_only_beside_empty_cells(bundle, target):
+    cells = [*target["label"][:100], *["NA"] * 20]
+    for rest, skipped in (("", 20), ("NA", 0)):
+        found = moda_jax.adapt(bundle, target, cells + [rest] * 1380, method="bias").estimates
+        assert (found["labelled"], found["skipped"]) == (100, skipped)
+
+
+def test_evaluate_weights_a_stratified_sample(bundle, adapted, table, target):
+    rows = filled_in(moda_jax.sample(table, by="outlet"), target)
+    right = moda_jax.predict(bundle, rows)["prediction"] == rows["label"]
+    expected = np.average(right, weights=1 / rows["inclusion_probability"])
+    assert moda_jax.evaluate(bundle, rows)["accuracy"]["estimate"] == pytest.approx(expected)
+    with pytest.warns(ModaWarning, match="flatter"):
+        moda_jax.evaluate(adapted.bundle, rows)
 
 
 def test_labels_for_other_rows_are_refused(bundle, table, target, labels):
