@@ -38,9 +38,9 @@ def labels_alone(texts: pd.Series, labels: pd.Series) -> np.ndarray:
 
 
 def measure(bundle: moda_jax.Bundle, target: pd.DataFrame) -> Iterator[dict[str, object]]:
-    rng = np.random.default_rng(common.SEED.value)
     unadapted = moda_jax.predict(bundle, target)["prediction"]
     for count in map(int, LABELS.value):
+        rng = np.random.default_rng([common.SEED.value, count])
         for draw in range(DRAWS.value if count + _FEWEST_TEST_ROWS <= len(target) else 0):
             labels = common.draw_labels(target, count, rng)
             for method in ("unadapted", *METHODS.value):

@@ -75,7 +75,6 @@ def checks(
 
 
 def measure(bundle: moda_jax.Bundle, target: pd.DataFrame, draws: int) -> Iterator[dict[str, Any]]:
-    rng = np.random.default_rng(common.SEED.value)
     lengths = target["text"].str.len().rank(method="first")
     target = target.assign(group=pd.qcut(lengths, _GROUP_EDGES, labels=list("abcde")).astype(str))
     shares = pd.crosstab(
@@ -83,6 +82,7 @@ def measure(bundle: moda_jax.Bundle, target: pd.DataFrame, draws: int) -> Iterat
     )
     shares = shares.reindex(columns=bundle.classes, fill_value=0)
     for count in map(int, LABELS.value):
+        rng = np.random.default_rng([common.SEED.value, count])
         for draw in range(draws):
             labels = common.draw_labels(target, count, rng)
             result = moda_jax.adapt(

@@ -2,7 +2,7 @@
 
 import sys
 
-from moda_jax.cli.main import main
+from moda_jax.cli.main import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run())

@@ -1,5 +1,6 @@
 """The entry point: parse, run one command, and turn a user's mistake into one message."""
 
+import gc
 import io
 import sys
 import warnings
@@ -9,6 +10,14 @@ from moda_jax.cli.flags import parse
 from moda_jax.errors import ModaError, ModaWarning
 from moda_jax.runtime.cache import keep_compiled_programs
 from moda_jax.runtime.progress import show_progress
+
+
+def run() -> int:
+    """`main` as a process of its own, which need not look for garbage among its imports."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()  # Or the interpreter would walk all of JAX's objects on its way out.
+    return status
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from moda_jax.models.adapter import Adapter
 from moda_jax.solvers.logistic import column_moments, product
@@ -14,7 +16,7 @@ from moda_jax.solvers.losses import TYPICAL_CURVATURE, cross_entropy
 from moda_jax.solvers.proximal import Solution, minimise
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, Float, Int
+    from jaxtyping import Array, ArrayLike, Float, Int
 
     from moda_jax.sparse import SparseMatrix
 
@@ -45,7 +47,7 @@ def fit_adapters(
     a last axis of problems, and `outputs` holds each row's logits, whatever its weight.
     """
     heads, classes = scores.shape[1:]
-    problems = row_weights.shape[1]
+    width, problems = features.shape[1], row_weights.shape[1]
     counted = row_weights.max(1) > 0
     count = jnp.maximum(counted.sum(), 1)
     shares = row_weights / jnp.maximum(row_weights.sum(0), 1e-9)
@@ -57,8 +59,20 @@ def fit_adapters(
     def mean_of(logits: Array) -> Float[Array, "classes problems"]:
         return (shares[:, None] * logits).sum(0)
 
-    def linear(change: Adapter) -> Array:
+    shapes = ((heads, problems), (classes, problems), (width, classes, problems))
+    ends = np.cumsum([math.prod(shape[:-1]) for shape in shapes])
+
+    # As one array, the parameters take far fewer kernels to compile.
+    def packed(*parts: ArrayLike) -> Float[Array, "parameters problems"]:
+        full = map(jnp.broadcast_to, parts, shapes)
+        return jnp.concatenate([part.reshape(-1, problems) for part in full])
+
+    def unpacked(params: Array) -> Adapter:
+        return Adapter(*map(jnp.reshape, jnp.split(params, ends[:-1]), shapes))
+
+    def linear(params: Array) -> Array:
         # Centring on a problem's own rows leaves their mean logit to the bias alone.
+        change = unpacked(params)
         logits = uncentred(change)
         return logits - mean_of(logits) + change.bias
 
@@ -68,22 +82,16 @@ def fit_adapters(
     solution = minimise(
         linear,
         partial(cross_entropy, labels=labels, row_weights=row_weights / count),
-        Adapter(
-            jnp.zeros((heads, problems)),
-            jnp.zeros((classes, problems)),
-            jnp.zeros((features.shape[1], classes, problems)),
-        ),
+        packed(0.0, 0.0, 0.0),
         jnp.broadcast_to(start.logits(scores)[..., None], (len(labels), classes, problems)),
-        curvature=jax.tree.map(
-            lambda variance: TYPICAL_CURVATURE * variance + 1e-9,
-            Adapter(spread[:, None], jnp.ones(()), variance[:, None, None]),
-        ),
-        l1=Adapter(*jnp.zeros(3)),
-        l2=Adapter(*(ridge / count for ridge in ridges)),
+        curvature=TYPICAL_CURVATURE * packed(spread[:, None], 1.0, variance[:, None, None]) + 1e-9,
+        l1=jnp.zeros(()),
+        l2=packed(*ridges) / count,
         tolerance=tolerance,
         max_steps=max_steps,
     )
-    scale, bias, weights = solution.params
-    bias -= mean_of(uncentred(solution.params))
-    fitted = Adapter(start.scale[:, None] + scale, start.bias[:, None] + bias, weights)
-    return solution._replace(params=fitted)
+    change = unpacked(solution.params)
+    bias = start.bias[:, None] + change.bias - mean_of(uncentred(change))
+    return Solution(
+        Adapter(start.scale[:, None] + change.scale, bias, change.weights), *solution[1:]
+    )
