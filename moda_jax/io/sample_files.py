@@ -14,8 +14,9 @@ import pyarrow as pa
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.columns import find_column, joined_text, numbers_of, text_of, with_columns
+from moda_jax.io.frames import Data
 from moda_jax.io.labels import grouped_by
-from moda_jax.io.tables import Data, read_table
+from moda_jax.io.tables import read_table
 from moda_jax.io.writers import without_formula_guards
 from moda_jax.stats.design import draw_order, inclusion_probabilities
 

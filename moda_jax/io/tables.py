@@ -1,30 +1,20 @@
 """The one reader of tables, from files or from memory."""
 
-from __future__ import annotations
-
 import os
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
 import pyarrow as pa
 
 from moda_jax.arrow import BATCH_BYTES, in_batches
 from moda_jax.errors import ModaError
-from moda_jax.io.columns import cell_text, find_column, strings, text_of
+from moda_jax.io.columns import cell_text, strings
 from moda_jax.io.delimited import read_delimited, without_empty_rows
+from moda_jax.io.frames import Data, from_memory
 from moda_jax.io.header import ROWS_SEARCHED, find_header
 from moda_jax.io.json_rows import read_json, read_json_lines
-from moda_jax.io.labels import LabelType
 from moda_jax.io.text_files import open_text
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-# A path, a data frame, an Arrow table, a dict of columns, a list of records, or just texts.
-Data = Any
 
 
 def read_table(data: Data, wanted: Sequence[str] = ("text",)) -> pa.Table:
@@ -47,7 +37,7 @@ def read_batches(data: Data, wanted: Sequence[str]) -> Iterator[pa.Table]:
     if not wanted:
         raise ModaError("--text_column is empty. Give it the name of a column.")
     if not isinstance(data, str | os.PathLike):
-        yield from in_batches(_from_memory(data, wanted[0]))
+        yield from in_batches(from_memory(data, wanted[0]))
         return
     path = Path(data)
     if not os.path.exists(path):  # noqa: PTH110 - `Path.exists` raises on a very long name.
@@ -62,89 +52,9 @@ def read_batches(data: Data, wanted: Sequence[str]) -> Iterator[pa.Table]:
         raise _unreadable(path, error) from error
 
 
-def as_frame(table: pa.Table, source: Data) -> pd.DataFrame:
-    """A table with added columns as a frame. One that was a frame keeps its index and types."""
-    import pandas as pd
-
-    if not isinstance(source, pd.DataFrame):
-        frame = table.to_pandas()
-        return frame.set_axis(source.index) if isinstance(source, pd.Series) else frame
-    own = source.shape[1]
-    added = table.select(range(own, table.num_columns)).to_pandas().set_axis(source.index)
-    names = [
-        old if str(old) == new else new
-        for old, new in zip(source, table.column_names, strict=False)
-    ]
-    return pd.concat([source.set_axis(names, axis=1), added], axis=1)
-
-
 def format_of(path: Path) -> str:
     """The extension that names a file's format, past any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def aligned(values: Any, data: Data) -> Any:
-    """Put a pandas series in the row order of a frame or series. Missing rows become blank."""
-    is_series = hasattr(values, "iloc") and values.ndim == 1
-    if not (is_series and hasattr(data, "iloc")) or values.index.equals(data.index):
-        return values
-    if values.index.is_unique and data.index.is_unique and values.index.isin(data.index).all():
-        return values.reindex(data.index)
-    raise ModaError("A series' index does not match the table's. Pass a list to match by position.")
-
-
-def label_type(table: pa.Table, values: Any, name: str) -> LabelType:
-    """What the labels of `cells_of` were before they became text."""
-    position = find_column(table, name) if values is None else None
-    kind = (_as_column(values) if position is None else table.column(position)).type
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    if pa.types.is_boolean(kind):
-        return "boolean"
-    return "number" if pa.types.is_integer(kind) or pa.types.is_floating(kind) else "text"
-
-
-def cells_of(
-    table: pa.Table, values: Any, name: str, flag: str, *, optional: bool = False
-) -> pa.Array:
-    """One text per row: the `values` that a caller passed, or else the column `name`."""
-    if values is None:
-        if optional and find_column(table, name) is None:
-            return pa.repeat("", len(table))
-        return text_of(table, name, flag)
-    cells = text_of(pa.table({name: _as_column(values)}), name)
-    if len(cells) != len(table):
-        raise ModaError(f"There are {len(table):,} rows but {len(cells):,} values for {name!r}.")
-    return cells
-
-
-def _as_column(values: Any) -> pa.Array | pa.ChunkedArray:
-    """A list, array or series in Arrow's form. Mixed types become text."""
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return values
-    if isinstance(values, str) or not np.iterable(values) or getattr(values, "ndim", 1) != 1:
-        raise ModaError(f"Expected one value per row, but got a {type(values).__name__}.")
-    values = values if hasattr(values, "__len__") else list(values)
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, UnicodeError, OverflowError):
-        return strings(values)
-
-
-def _from_memory(data: Data, default_name: str) -> pa.Table:
-    if isinstance(data, pa.Table):
-        return data
-    if isinstance(data, Sequence) and len(data) and isinstance(data[0], Mapping):
-        names = dict.fromkeys(name for record in data for name in record)
-        data = {name: [record.get(name) for record in data] for name in names}
-    if not isinstance(data, Mapping) and not hasattr(data, "columns"):
-        return pa.table({default_name: _as_column(data)})
-    if not hasattr(data, "items"):
-        return pa.table(data)  # Polars, and others that speak Arrow.
-    columns = [(str(name), _as_column(values)) for name, values in cast(Any, data).items()]
-    if len({len(values) for _, values in columns}) > 1:
-        sizes = ", ".join(f"{name} has {len(values)}" for name, values in columns)
-        raise ModaError(f"The columns differ in length: {sizes}.")
-    return pa.table([values for _, values in columns], names=[name for name, _ in columns])
 
 
 def _read_parquet(path: Path, wanted: Sequence[str]) -> Iterator[pa.Table]:
@@ -197,7 +107,7 @@ def _read_statistics_file(path: Path, wanted: Sequence[str]) -> Iterator[pa.Tabl
     labels = facts.variable_value_labels
     for name in labels:
         columns[name] = [labels[name].get(value, value) for value in columns[name]]
-    yield _from_memory(columns, wanted[0])
+    yield from_memory(columns, wanted[0])
 
 
 def _read_folder(path: Path, wanted: Sequence[str]) -> Iterator[pa.Table]:

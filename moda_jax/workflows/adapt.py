@@ -14,10 +14,11 @@ import pyarrow as pa
 from moda_jax.bundle import AdaptationFacts, Bundle
 from moda_jax.errors import ModaError, check_choice, check_level, check_seed
 from moda_jax.io.columns import Names, split_names, with_columns
+from moda_jax.io.frames import Data, aligned, as_frame, cells_of
 from moda_jax.io.labels import grouped_by
 from moda_jax.io.outputs import PathLike
 from moda_jax.io.sample_files import Returned, is_sample, read_samples
-from moda_jax.io.tables import Data, aligned, as_frame, cells_of, is_table, read_table
+from moda_jax.io.tables import is_table, read_table
 from moda_jax.io.term_lists import read_terms
 from moda_jax.measurement.estimates import Settings, estimate
 from moda_jax.measurement.labelling import Labelling

@@ -13,9 +13,10 @@ from moda_jax.arrow import in_batches
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, check_level, check_seed, listed, warn
 from moda_jax.io.columns import Names, numbers_of, split_names
+from moda_jax.io.frames import Data, aligned, cells_of
 from moda_jax.io.labels import BLANK, class_numbers, label_key
 from moda_jax.io.sample_files import PROBABILITY, is_sample
-from moda_jax.io.tables import Data, aligned, cells_of, read_table
+from moda_jax.io.tables import read_table
 from moda_jax.measurement.performance import Performance
 from moda_jax.runtime.progress import track
 from moda_jax.runtime.threads import ordered_map

@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from moda_jax.bundle import Bundle
 from moda_jax.io.columns import Names, split_names, with_columns
+from moda_jax.io.frames import Data, as_frame
 from moda_jax.io.labels import typed_classes
-from moda_jax.io.tables import Data, as_frame, read_batches
+from moda_jax.io.tables import read_batches
 from moda_jax.runtime.progress import track
 from moda_jax.runtime.threads import ordered_map
 from moda_jax.stats.probabilities import softmax

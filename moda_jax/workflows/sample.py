@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from moda_jax.errors import ModaError, check_level, check_seed, listed
 from moda_jax.io.columns import Names, joined_text, split_names
+from moda_jax.io.frames import Data
 from moda_jax.io.sample_files import Plan, read_samples, sample_table
-from moda_jax.io.tables import Data, read_table
+from moda_jax.io.tables import read_table
 from moda_jax.stats.design import draw_order, planned_unit_variance
 from moda_jax.stats.intervals import wilson
 from moda_jax.workflows.load import BundleLike, ClassNames, load

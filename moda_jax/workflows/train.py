@@ -11,6 +11,7 @@ from moda_jax.instruments.linear.recipes import RECIPES
 from moda_jax.instruments.linear.training import train_linear
 from moda_jax.instruments.validation import Corpus
 from moda_jax.io.columns import MISSING_MARKS, Names, joined_text, split_names
+from moda_jax.io.frames import Data, aligned, cells_of, label_type
 from moda_jax.io.labels import (
     BLANK,
     MOST_CLASSES,
@@ -20,7 +21,7 @@ from moda_jax.io.labels import (
     refuse_identifiers,
 )
 from moda_jax.io.outputs import PathLike
-from moda_jax.io.tables import Data, aligned, cells_of, label_type, read_table
+from moda_jax.io.tables import read_table
 from moda_jax.io.term_lists import read_terms
 from moda_jax.models.linear import HeadKind
 

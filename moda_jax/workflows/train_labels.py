@@ -8,9 +8,10 @@ import pyarrow as pa
 from moda_jax.bundle import Bundle
 from moda_jax.errors import warn
 from moda_jax.io.columns import text_of
+from moda_jax.io.frames import Data
 from moda_jax.io.labels import BLANK, class_numbers
 from moda_jax.io.sample_files import text_gists
-from moda_jax.io.tables import Data, read_table
+from moda_jax.io.tables import read_table
 from moda_jax.measurement.labelling import Extra, Labelling
 from moda_jax.text.vocabulary import positions_in
 

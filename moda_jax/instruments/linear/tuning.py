@@ -1,0 +1,98 @@
+"""Choosing a setting on held-out data, and fitting the final heads with it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from moda_jax.instruments.linear.fitting import BASE, Fitter, Problem, Technique
+from moda_jax.instruments.validation import Corpus, Split, split_by_domain, split_by_row
+from moda_jax.stats.probabilities import log_losses
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+    from moda_jax.instruments.linear.recipes import Recipe, Setting
+    from moda_jax.models.linear import LinearFit
+
+
+class Tuned(NamedTuple):
+    """`fits` holds a Base head if the technique's cannot score alone, and then the technique's.
+
+    `correct` says which held-out rows were right: in domain, out of domain as the first head
+    scores, and out of domain as the last does. It is NaN where no domain can be held out.
+    """
+
+    setting: Setting
+    by_domain: bool
+    fits: list[LinearFit]
+    correct: list[Float[np.ndarray, " rows"]]
+
+
+def tune_and_fit(
+    fitter: Fitter,
+    corpus: Corpus,
+    duplicate_groups: Int[np.ndarray, " rows"],
+    plan: Recipe,
+    technique: Technique,
+    seed: int,
+) -> Tuned:
+    splits = {
+        "rows": split_by_row(duplicate_groups, seed),
+        "domains": split_by_domain(corpus, duplicate_groups),
+    }
+    tune_on = plan.tune_on if splits[plan.tune_on] else "rows"
+    by_domain = tune_on == "domains"
+    setting, tuned = _tune(fitter, corpus, plan, technique, splits[tune_on], by_domain)
+
+    # The final heads share their batches with whatever the card needs and tuning did not measure.
+    heads = (BASE, technique) if technique.needs_target else (technique,)
+    reported = [(technique, "rows"), (heads[0], "domains"), (technique, "domains")]
+    correct = {(technique, tune_on): tuned}
+    unmeasured = [key for key in dict.fromkeys(reported) if key not in correct]
+    everything = Split(np.ones(len(corpus.labels), bool), np.zeros(len(corpus.labels), bool))
+    problems = [Problem(each, setting, everything) for each in heads]
+    problems += [Problem(each, setting, split) for each, by in unmeasured for split in splits[by]]
+
+    fits = fitter.fit(problems, plan.final_tolerance, "Training")
+    final = [next(fits) for _ in heads]
+    for each, by in unmeasured:
+        correct[each, by] = _correct(corpus, _held_out_logits(corpus, fits, splits[by]))
+    return Tuned(setting, by_domain, final, [correct[key] for key in reported])
+
+
+def _tune(
+    fitter: Fitter,
+    corpus: Corpus,
+    plan: Recipe,
+    technique: Technique,
+    splits: Sequence[Split],
+    balance_domains: bool,
+) -> tuple[Setting, Float[np.ndarray, " rows"]]:
+    """The setting with the least held-out loss, and which rows it got right."""
+    weights = corpus.balancing_weights() if balance_domains else None
+    problems = [Problem(technique, setting, split) for setting in plan.settings for split in splits]
+    fits = fitter.fit(problems, plan.tuning_tolerance, "Tuning")
+    trials = []
+    for setting in plan.settings:
+        logits = _held_out_logits(corpus, fits, splits)
+        losses = (log_losses(scale * logits, corpus.labels) for scale in plan.scales)
+        loss = min(np.average(each, weights=weights) for each in losses)
+        trials.append((loss, setting, _correct(corpus, logits)))
+    return min(trials, key=lambda trial: trial[0])[1:]
+
+
+def _held_out_logits(
+    corpus: Corpus, fits: Iterator[LinearFit], splits: Sequence[Split]
+) -> Float[np.ndarray, "rows classes"]:
+    """Take one fit per split. Logits are NaN if there are no splits."""
+    logits = np.full((len(corpus.labels), len(corpus.classes)), np.nan, np.float32)
+    for split in splits:
+        logits[split.held_out] = next(fits).logits[split.held_out]
+    return logits
+
+
+def _correct(corpus: Corpus, logits: np.ndarray) -> Float[np.ndarray, " rows"]:
+    return np.where(np.isnan(logits[:, 0]), np.nan, logits.argmax(1) == corpus.labels)
