@@ -51,7 +51,7 @@ def checks(
     )
     after = estimates["metrics"]["after"]
     precision, recall, f1, _ = precision_recall_fscore_support(
-        truth, predicted, labels=range(len(classes)), zero_division=0
+        truth, predicted, average=None, labels=range(len(classes)), zero_division=0
     )
     yield from check("accuracy", estimates["accuracy"], np.mean(truth == predicted))
     yield from check("macro-F1", after["macro_f1"], f1.mean())

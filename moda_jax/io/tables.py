@@ -48,7 +48,7 @@ def read_batches(data: Data, wanted: Sequence[str]) -> Iterator[pa.Table]:
     try:
         for table in reader(path, wanted):
             yield from in_batches(table)
-    except (OSError, EOFError, zlib.error, pa.ArrowInvalid) as error:
+    except (OSError, EOFError, RecursionError, zlib.error, pa.ArrowInvalid) as error:
         raise _unreadable(path, error) from error
 
 

@@ -69,6 +69,7 @@ def minimise(
     steps, not accuracy. An infinite `l2` holds a parameter at zero. A problem has converged,
     and then stands still, once a step promises to lower its objective by less than `tolerance`.
     """
+    zeros, offset = jax.tree.map(lambda each: each.astype(float), (zeros, offset))
     _, transposed = jax.vjp(linear, zeros)
     l1 = jax.tree.map(lambda l1, l2: jnp.where(jnp.isinf(l2), jnp.inf, l1), l1, l2)
     l2 = jax.tree.map(lambda l2: jnp.where(jnp.isinf(l2), 0, l2), l2)

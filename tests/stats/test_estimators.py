@@ -125,7 +125,7 @@ def test_metrics_match_scikit_learn_with_weights():
     design = Design.of(np.arange(200) % 2, np.array([300, 9000]), np.ones(200))
     found, weighted = metrics(labels, predicted, 5, design, 0.95), {"sample_weight": design.weights}
     precision, recall, f1, _ = reference.precision_recall_fscore_support(
-        labels, predicted, **weighted
+        labels, predicted, average=None, **weighted
     )
     assert found.accuracy.estimate == pytest.approx(
         reference.accuracy_score(labels, predicted, **weighted)

@@ -1,5 +1,6 @@
 from collections import Counter
 
+import jax
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -237,3 +238,9 @@ def test_corrected_columns_follow_their_formula_and_fix_a_regression(bundle, tar
 def test_bad_input_names_the_cause(bundle, target, options, message):
     with pytest.raises(ModaError, match=message):
         moda_jax.adapt(bundle, target, **options)
+
+
+def test_double_precision_gives_the_same_result(bundle, target, adapted):
+    with jax.enable_x64():
+        found = moda_jax.adapt(bundle, partly_labelled(target)).predictions
+    assert_allclose(found[COLUMNS], adapted.predictions[COLUMNS], atol=5e-3)
