@@ -31,7 +31,6 @@ def of_training(bundle: Bundle) -> str:
         f"Classes: {', '.join(bundle.classes)}\nChosen by {facts.chosen_by}: {facts.chosen}",
         table(("domain", "rows", "in-domain", "held out", "held out, adapted"), rows),
         "There is one domain. --domain_column names a column of them." * (len(facts.domains) == 1),
-        "" if facts.converged else "Warning: the solver stopped before it converged.",
     )
 
 

@@ -27,6 +27,7 @@ Params = TypeVar("Params")
 _STEP_GROWTH = 1.15
 # A step is undone when it met this much more curvature than it allowed for.
 _OVERSHOOT = 1.5
+_LARGEST_RISE = 0.01
 
 
 class Solution(NamedTuple, Generic[Params]):
@@ -73,7 +74,8 @@ def minimise(
     _, transposed = jax.vjp(linear, zeros)
     l1 = jax.tree.map(lambda l1, l2: jnp.where(jnp.isinf(l2), jnp.inf, l1), l1, l2)
     l2 = jax.tree.map(lambda l2: jnp.where(jnp.isinf(l2), 0, l2), l2)
-    stiff = jax.tree.map(lambda _: None, zeros) if stiff is None else stiff
+    has_stiff = bool(jax.tree.leaves(stiff))
+    stiff = stiff if has_stiff else jax.tree.map(lambda _: None, zeros)
     metric = jax.tree.map(jnp.add, curvature, l2)
 
     slope_at = jax.grad(lambda outputs: loss(outputs).sum())
@@ -110,6 +112,12 @@ def minimise(
 
         running = ~state.converged
         accepted = running & (met <= _OVERSHOOT * state.stiffness)
+        if has_stiff:
+            # A generous `stiff` can hide an overshoot from `met`. By convexity, the objective
+            # rises by at most `bend - gain`, and a short step that bends this little lowers it.
+            gain = -_total(_first_order_change, params, ahead, gradient, l1, l2)
+            accepted &= bend <= jnp.minimum(_OVERSHOOT * gain, gain + _LARGEST_RISE)
+        stiffness = state.stiffness * jnp.where(accepted, 1 / _STEP_GROWTH, _OVERSHOOT)
         moved = jax.tree.map(
             lambda new, old: jnp.where(accepted, new, old),
             (params, state.params, outputs, state.outputs),
@@ -118,9 +126,7 @@ def minimise(
         return _State(
             *moved,
             streak=jnp.where(accepted, jnp.where(uphill > 0, 0, state.streak + 1), state.streak),
-            stiffness=jnp.where(
-                running, jnp.maximum(state.stiffness / _STEP_GROWTH, 1.1 * met), state.stiffness
-            ),
+            stiffness=jnp.where(running, jnp.maximum(stiffness, 1.1 * met), state.stiffness),
             steps=state.steps + running,
             converged=state.converged
             | (jnp.maximum(state.stiffness, met) * length + foreseen <= tolerance),
@@ -162,6 +168,10 @@ def _proximal_step(
     plain = shrunk(pull)
     slope = 1 + jnp.where(plain == 0, 0, stiff**2 / scale).sum(0)
     return shrunk(pull - stiff * (stiff * (plain - at)).sum(0) / slope)
+
+
+def _first_order_change(new: Array, at: Array, gradient: Array, l1: Array, l2: Array) -> Array:
+    return (gradient + l2 * at) * (new - at) + jnp.where(new == at, 0, l1 * (abs(new) - abs(at)))
 
 
 def _total(function: Callable[..., Array], *trees: object) -> Float[Array, " problems"]:

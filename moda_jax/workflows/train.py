@@ -96,6 +96,8 @@ def train(
     instrument, facts = MODELS[model](
         corpus, recipe=recipe, head=head, dsnorm=dsnorm, excluded_terms=excluded_terms, seed=seed
     )
+    if not facts.converged:
+        warn("The solver stopped before it converged. Check the card's accuracies before use.")
     return Bundle(
         corpus.classes, instrument, facts, label_type=label_type(table, labels, label_column)
     )

@@ -144,3 +144,20 @@ def test_domains_need_their_number():
     x, y, _ = problem(2)
     with pytest.raises(ValueError, match="num_domains"):
         fit_logistic(x, y, 2, domains=DOMAINS, use_dsnorm=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_long_and_short_documents_together_never_make_it_diverge(seed):
+    rng = np.random.default_rng(seed)
+    domains = np.arange(1500) % 3
+    lengths = np.array([4, 10, 80])[domains] * rng.lognormal(0, 0.5, 1500)
+    x = (rng.random((1500, 400)) < lengths[:, None] / np.arange(10, 410) / 3).astype(float)
+    logits = x @ rng.laplace(size=400) + np.array([-2, 0, 2])[domains]
+    y, train = 1 * (logits > rng.logistic(size=1500)), domains[:, None] != np.tile(range(4), 4)
+    switches = {"use_dsnorm": np.arange(16) % 8 < 4, "use_dsbias": np.arange(16) % 8 < 4}
+    l1 = np.repeat([2e-4, 2e-3], 8)
+    fit = fit_logistic(
+        x, y, 2, l1=l1, row_weights=train, domains=domains, num_domains=3, **switches
+    )
+    assert fit.converged.all()
+    assert fit.objective.max() < np.log(2)
