@@ -43,7 +43,7 @@ def label_frequencies(
     totals = (
         counts.sum(0)
         if domains is None
-        else jax.ops.segment_sum(counts, domains, _required(num_domains))
+        else jax.ops.segment_sum(counts, domains, required_num_domains(num_domains))
     )
     return (totals + smoothing) / (totals + smoothing).sum(-1, keepdims=True)
 
@@ -61,7 +61,7 @@ def domain_means(
     """
     if domains is None:
         return domain_means(features, jnp.zeros(features.shape[0], int), 1)[0]
-    num_domains = _required(num_domains)
+    num_domains = required_num_domains(num_domains)
     if isinstance(features, SparseMatrix):
         totals = (features.T @ jax.nn.one_hot(domains, num_domains)).T
     else:
@@ -151,7 +151,7 @@ def _per_row(values: Array, domains: ArrayLike | None) -> Array:
     return values if domains is None else values[domains]
 
 
-def _required(num_domains: int | None) -> int:
+def required_num_domains(num_domains: int | None) -> int:
     if num_domains is None:
         raise ValueError("`domains` needs `num_domains`, since shapes must be known under `jit`.")
     return num_domains

@@ -50,11 +50,10 @@ def demo_corpus(cache: Path) -> pa.Table:
     ):
         for member in inner:
             domain = _DOMAINS.get(Path(member.name).name)
-            for line in (
-                io.TextIOWrapper(file, "utf-8")
-                if domain and (file := inner.extractfile(member))
-                else ()
-            ):
+            file = inner.extractfile(member)
+            if domain is None or file is None:
+                continue
+            for line in io.TextIOWrapper(file, "utf-8"):
                 _, rating, text = line.rstrip("\n").split("\t", 2)
                 if abs(float(rating)) >= _NEUTRAL_WITHIN:
                     label = "positive" if float(rating) > 0 else "negative"

@@ -56,16 +56,16 @@ def fit_bias(
     """Each half of the labels gives the frequencies that score the other (section 4.4)."""
     folds = examples.folds(2, seed)
 
-    def adapter_from(rows: np.ndarray, share: float) -> Adapter:
+    def adapter_from(row_weights: np.ndarray | float) -> Adapter:
         frequencies = prior
         if frequencies is None:
-            # Scaled up, a half is smoothed as much as the whole, and its errors are the whole's.
-            weights = examples.weights * examples.trusted * rows / share
+            weights = examples.weights * examples.trusted * row_weights
             frequencies = label_frequencies(examples.labels, mean_scores.shape[1], weights=weights)
         return bias_adapter(anchor, mean_scores, np.asarray(frequencies))
 
-    adapter = adapter_from(folds >= 0, 1.0)
-    halves = [adapter_from(folds == half, 0.5).logits(examples.scores) for half in (0, 1)]
+    adapter = adapter_from(1.0)
+    # Doubled, a half is smoothed as much as the whole, and its errors are the whole's.
+    halves = [adapter_from(2.0 * (folds == half)).logits(examples.scores) for half in (0, 1)]
     right = [logits.argmax(1) == examples.labels for logits in halves]
     held_out = np.where(folds[:, None] == 0, halves[1], halves[0])
     return Fitted(

@@ -12,7 +12,13 @@ from moda_jax.models.linear import LinearFit
 from moda_jax.solvers.losses import STEEPEST_CURVATURE, TYPICAL_CURVATURE, cross_entropy
 from moda_jax.solvers.proximal import minimise
 from moda_jax.sparse import SparseMatrix
-from moda_jax.transforms import domain_means, dsbias, dsnorm, label_frequencies
+from moda_jax.transforms import (
+    domain_means,
+    dsbias,
+    dsnorm,
+    label_frequencies,
+    required_num_domains,
+)
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Bool, Float, Int
@@ -66,8 +72,7 @@ def fit_logistic(
     row_weights = jnp.broadcast_to(row_weights, (rows, problems))
     if domains is None:
         domains, num_domains = jnp.zeros(rows, int), 1
-    elif num_domains is None:
-        raise ValueError("`domains` needs `num_domains`, since shapes must be known under `jit`.")
+    num_domains = required_num_domains(num_domains)
     has_intercept = jnp.logical_not(use_dsbias)
     outputs = 1 if num_classes == 2 else num_classes
 

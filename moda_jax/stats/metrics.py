@@ -48,10 +48,8 @@ def metrics(
     def share_right(rows: Bool[np.ndarray, " n"]) -> Interval | None:
         if not rows.any():
             return None
-        weights = design.weights[rows] / design.weights[rows].sum()
-        estimate = min(weights @ right[rows], 1.0)
-        unit_variance = inflation * design.undrawn[rows] @ weights**2
-        return Interval.spanning(estimate, wilson(estimate, unit_variance, level))
+        factors = inflation * design.undrawn[rows]
+        return _share_right(right[rows], design.weights[rows], factors, level)
 
     accuracy = share_right(np.ones_like(right))
     assert accuracy is not None
@@ -61,6 +59,17 @@ def metrics(
         precision=[share_right(predicted == each) for each in range(classes)],
         recall=[share_right(labels == each) for each in range(classes)],
     )
+
+
+def _share_right(
+    right: Bool[np.ndarray, " n"],
+    weights: Float[np.ndarray, " n"],
+    variance_factors: Float[np.ndarray, " n"],
+    level: float,
+) -> Interval:
+    shares = weights / weights.sum()
+    estimate = min(shares @ right, 1.0)
+    return Interval.spanning(estimate, wilson(estimate, variance_factors @ shares**2, level))
 
 
 def refit_inflation(right: Bool[np.ndarray, " n"], instability: float) -> float:
@@ -129,8 +138,7 @@ def calibration(
     for rows in np.array_split(
         np.argsort(confidence, kind="stable"), np.clip(len(labels) // 50, 1, 10)
     ):
-        shares = weights[rows] / weights[rows].sum()
-        accuracy = min(shares @ right[rows], 1.0)
-        interval = Interval.spanning(accuracy, wilson(accuracy, shares @ shares, level))
-        bins.append(CalibrationBin(len(rows), float(shares @ confidence[rows]), interval))
+        accuracy = _share_right(right[rows], weights[rows], np.ones(len(rows)), level)
+        mean_confidence = float(np.average(confidence[rows], weights=weights[rows]))
+        bins.append(CalibrationBin(len(rows), mean_confidence, accuracy))
     return bins

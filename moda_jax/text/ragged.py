@@ -32,9 +32,6 @@ class Ragged:
     def lengths(self) -> Int[np.ndarray, " rows"]:
         return np.diff(self.offsets)
 
-    def row_of_each_value(self) -> Int[np.ndarray, " total"]:
-        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
-
     def take(self, rows: Int[np.ndarray, " taken"]) -> Ragged:
         lengths = self.lengths[rows]
         offsets = offsets_of(lengths)

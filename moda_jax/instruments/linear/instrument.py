@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import msgspec
@@ -51,7 +52,7 @@ class Linear:
     def read(self, inputs: pa.Array) -> Reading:
         tokens = tokenize(inputs, self.featuriser.rules.tokenizer)
         features = self.featuriser.features(tokens)
-        weights = self._all_weights().reshape(self.shape[0], -1)
+        weights = self._all_weights.reshape(self.shape[0], -1)
         scores = (features @ weights).reshape(len(inputs), *self.intercepts.shape)
         familiarity = self._familiarity(tokens, scores)
         return Reading(scores + self.intercepts, features, familiarity, tokens.documents.lengths)
@@ -70,7 +71,7 @@ class Linear:
 
     def lexicon(self) -> Lexicon:
         values = self.featuriser.term_weights
-        scores = values[:, None, None] * self._all_weights()
+        scores = values[:, None, None] * self._all_weights
         return Lexicon(self.featuriser.vocabulary.terms, values, scores)
 
     def stored(self) -> Stored:
@@ -98,6 +99,7 @@ class Linear:
         featuriser = Featuriser(settings.text_rules, Vocabulary(stored.terms), values)
         return cls(featuriser, weights, intercepts, settings.anchor)
 
+    @cached_property
     def _all_weights(self) -> Float[np.ndarray, "terms heads classes"]:
         added = self.shape[0] - len(self.weights)
         return np.pad(self.weights, ((0, added), (0, 0), (0, 0))) if added else self.weights

@@ -28,10 +28,7 @@ def lexicon_instrument(entries: Entries) -> Linear:
     if not usable.any():
         raise ModaError(f"No entry of the lexicon is a word or two: {listed(skipped, 3)}.")
     if len(skipped) > _MOST_SKIPPED * len(terms):
-        message = (
-            f"Lexicon entries that are not one or two words are left out: {listed(skipped, 3)}."
-        )
-        warn(message)
+        warn(f"Lexicon entries that are not one or two words are left out: {listed(skipped, 3)}.")
 
     distinct, rows, counts = np.unique(terms[usable], return_inverse=True, return_counts=True)
     weights = np.zeros((len(distinct), len(entries.classes)), np.float32)
