@@ -163,12 +163,16 @@ def is_sample(table: pa.Table) -> bool:
 
 
 def holds_labels(path: Path, label_column: str) -> bool:
-    """Whether a file is a sample that somebody has started to label."""
+    """Whether a file is a sample that somebody has started to label, or may have."""
     try:
         sheet = read_table(path, [DRAW, PLAN])
-        return is_sample(sheet) and any(map(str.strip, text_of(sheet, label_column).to_pylist()))
     except ModaError:
         return False
+    if not is_sample(sheet):
+        return False
+    if find_column(sheet, label_column) is None:
+        return True  # Its labels are under another name.
+    return any(map(str.strip, text_of(sheet, label_column).to_pylist()))
 
 
 def text_gists(table: pa.Table, text_columns: Sequence[str]) -> pa.Array | None:
@@ -176,4 +180,6 @@ def text_gists(table: pa.Table, text_columns: Sequence[str]) -> pa.Array | None:
     if any(find_column(table, name) is None for name in text_columns):
         return None
     texts = pc.utf8_normalize(joined_text(table, text_columns, "text_column", " "), "NFKC")
-    return pc.replace_substring_regex(pc.utf8_lower(texts), r"[^\pL\pN]+", "")
+    gists = pc.replace_substring_regex(pc.utf8_lower(texts), r"[^\pL\pN]+", "")
+    # A text with neither, such as an emoji, stands for itself.
+    return pc.if_else(pc.equal(gists, ""), texts, gists)

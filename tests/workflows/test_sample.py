@@ -123,6 +123,14 @@ def test_chosen_examples_of_one_class_skew_nothing(bundle, table, target, labels
     assert p_helped[positive].mean() < in_sample[positive].mean() - 0.01
 
 
+def test_texts_without_letters_are_not_copies_of_each_other(bundle):
+    chosen = {"text": [":)", ":(", ":("], "label": ["positive", "negative", "negative"]}
+    result = moda_jax.adapt(bundle, [":)", ":(", "?"], train_labels=chosen)
+    assert result.estimates["train_labels"] == 2
+    alone = moda_jax.predict(result.bundle, ["?"])["p_positive"][0]
+    assert result.predictions["p_positive"][2] == pytest.approx(alone, abs=1e-6)
+
+
 def test_na_is_a_skip_only_beside_empty_cells(bundle, target):
     cells = [*target["label"][:100], *["NA"] * 20]
     for rest, skipped in (("", 20), ("NA", 0)):
