@@ -3,9 +3,9 @@
     python -m experiments.benchmarks.word_networks --data=mr.parquet --vectors=glove.bin
 
 Both have fixed word tables, dropout, clipping and Adam, on random batches of 50 texts. The peer
-pads each batch and masks the padding, and its time is the better of both precisions. `unpacked` is
-its LSTM run over the padding too, which is quicker, but lets padding change results. Compiling is
-left out.
+pads each batch and masks the padding, and its time is the better of the precisions that the
+hardware has. `unpacked` is its LSTM run over the padding too, which is quicker, but lets padding
+change results. Compiling is left out.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,6 +24,7 @@ from moda_jax.instruments.networks.run import Run
 from moda_jax.instruments.words.instrument import DOMAIN, GENERIC
 from moda_jax.instruments.words.training import SCHEDULES, untrained_network, word_tables
 from moda_jax.models.head import Head
+from moda_jax.runtime.devices import precision
 from moda_jax.text.ragged import Ragged
 from moda_jax.workflows.training_inputs import read_corpus, training_options
 
@@ -108,7 +109,9 @@ def measure(table: pd.DataFrame) -> Iterator[dict[str, object]]:
         costs = []
         for packs in (True, False) if model.lstm else (True,):
             model.packs = packs
-            epochs = (peer_epoch(model, documents, corpus.labels, half) for half in (False, True))
+            # PyTorch has no LSTM in bfloat16 on a processor that cannot multiply in it.
+            halves = {False, precision() == "bfloat16"}
+            epochs = (peer_epoch(model, documents, corpus.labels, half) for half in halves)
             costs.append(min(map(time_call, epochs)))
         work = f"{encoder}, {'plain' if fusion == 'none' else 'adapted'}"
         yield compared(work, our_cost, costs[0]) | {"unpacked_seconds": costs[-1].seconds}
