@@ -15,7 +15,7 @@ import moda_jax
 from experiments.converters import CORPORA
 from experiments.converters.sources import convert, locate
 from moda_jax.errors import ModaError, check_seed
-from moda_jax.io.writers import check_table_target
+from moda_jax.io.tables.writing import check_table_target
 
 
 def main(arguments: list[str]) -> int:

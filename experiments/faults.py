@@ -31,7 +31,7 @@ from absl import app, flags, logging
 from moda_jax.cli import main as cli
 from moda_jax.cli.demo import _FILES as DEMO_FILES
 from moda_jax.io.bundle_folder import BUNDLE_FILES
-from moda_jax.io.tables import read_table
+from moda_jax.io.tables.reading import read_table
 from moda_jax.workflows.export import TRANSFORMERS_FILES
 from moda_jax.workflows.save import ADAPTATION_FILES, SHIFT_FILES, save
 
@@ -93,7 +93,7 @@ SEED = flags.DEFINE_integer("seed", 0, "Seed of the inputs and the moments.")
 _PRELOADED = [
     "pandas",
     "moda_jax.cli.demo",
-    "moda_jax.instruments.heads.tuning",
+    "moda_jax.training.heads.tuning",
     "moda_jax.instruments.encoder.instrument",
     "moda_jax.workflows.adapt",
     "moda_jax.workflows.save",

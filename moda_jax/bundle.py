@@ -12,12 +12,19 @@ import numpy as np
 
 import moda_jax
 from moda_jax.errors import ModaError, listed
-from moda_jax.instruments.base import Instrument, Reading, TrainingFacts
-from moda_jax.io.bundle_checks import check_parts
+from moda_jax.instruments.base import Instrument, Reading
 from moda_jax.io.bundle_folder import Stored
-from moda_jax.io.labels import LabelType, check_distinct, class_mapping
+from moda_jax.io.tables.frames import LabelType
 from moda_jax.models.adapter import Adapter
 from moda_jax.runtime import html
+from moda_jax.study.names import (
+    MOST_CLASSES,
+    check_distinct,
+    class_mapping,
+    label_key,
+    typed_classes,
+)
+from moda_jax.training.facts import TrainingFacts
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -27,8 +34,12 @@ _INSTRUMENTS = {
     "linear": "linear.instrument:Linear",
     "columns": "columns:Columns",
     "encoder": "encoder.instrument:Transformer",
-    "words": "words.instrument:Words",
+    "words": "words:Words",
 }
+_REAL_ARRAYS = (
+    *("term_weights", "weights", "intercepts"),
+    *("adapter.scale", "adapter.bias", "adapter.weights"),
+)
 
 
 @dataclass(frozen=True)
@@ -114,7 +125,8 @@ class Bundle:
         metadata, arrays = msgspec.convert(stored.metadata, _Metadata), stored.arrays
         if metadata.kind not in _INSTRUMENTS:
             raise ModaError(f"This Moda has no model of the kind {metadata.kind!r}. Upgrade Moda.")
-        check_parts(stored)
+        _check_classes(metadata)
+        _check_arrays(arrays)
         kind: type[Instrument] = resolve_name(f"moda_jax.instruments.{_INSTRUMENTS[metadata.kind]}")
         instrument = kind.restore(stored._replace(metadata=metadata.instrument))
         features, heads, classes = instrument.shape
@@ -141,3 +153,32 @@ class Bundle:
             metadata.adaptation,
             metadata.label_type,
         )
+
+
+def _check_classes(metadata: _Metadata) -> None:
+    """Anybody can make checksums that hold, so what they cover is checked too."""
+    classes, training = metadata.classes, metadata.training
+    if not 2 <= len(classes) <= MOST_CLASSES:
+        raise ValueError(f"the classes do not fit a model: there are {len(classes):,}")
+    if len({*map(label_key, classes)} - {""}) < len(classes):
+        raise ValueError("a class has no name, or two have the same")
+    typed_classes(classes, metadata.label_type)
+    if training and (
+        len(training.top_words) > len(classes)
+        or any(len(each.label_frequencies) != len(classes) for each in training.domains)
+    ):
+        raise ValueError("the classes do not fit the facts of training")
+
+
+def _check_arrays(arrays: dict[str, np.ndarray]) -> None:
+    for name in _REAL_ARRAYS:
+        if name in arrays and arrays[name].dtype not in (np.float32, np.float64):
+            raise ValueError(f"the array {name!r} has the type {arrays[name].dtype}")
+    if any(name.startswith("adapter.") for name in arrays):
+        _, bias = arrays["adapter.scale"], arrays["adapter.bias"]
+        if "adapter.weights" in arrays or "adapter.features" in arrays:
+            rows, weights = arrays["adapter.features"], arrays["adapter.weights"]
+            if rows.dtype.kind != "i" or rows.ndim != 1 or rows.min(initial=0) < 0:
+                raise ValueError("the array 'adapter.features' does not hold positions")
+            if weights.shape != (len(rows), bias.size):
+                raise ValueError("the adapter's arrays do not fit each other")

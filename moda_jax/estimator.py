@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, listed
-from moda_jax.io.columns import Names, strings
-from moda_jax.io.frames import Data
-from moda_jax.io.labels import BLANK, class_numbers, typed_classes
 from moda_jax.io.outputs import PathLike
+from moda_jax.io.tables.columns import Names, strings
+from moda_jax.io.tables.frames import Data
+from moda_jax.study.names import BLANK, class_numbers, typed_classes
 from moda_jax.workflows.adapt import adapt
 from moda_jax.workflows.load import BundleLike, load
 from moda_jax.workflows.predict import predict_batches

@@ -5,7 +5,7 @@ import pytest
 
 import moda_jax
 from moda_jax import ModaError
-from moda_jax.io import tables
+from moda_jax.io.tables import reading as tables
 
 TEXTS = ["short", "é" * 100, "é" * 101]
 REFUSAL = "Row 3 holds 202 bytes in 'text'.*limit for one document is 200"

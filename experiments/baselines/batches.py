@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.instruments.validation import tokens_of
-from moda_jax.instruments.words.generic import generic_vectors
 from moda_jax.models.packed import slots_in
 from moda_jax.text.packing import Row, pack, shuffled_steps, tight_steps, windows_of
 from moda_jax.text.word_list import WordList
+from moda_jax.training.corpus import tokens_of
+from moda_jax.training.vectors.generic import generic_vectors
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float, Int, UInt32

@@ -19,9 +19,9 @@ from flax import linen as nn
 
 from experiments.baselines.batches import Batch, Tagger, Texts, untagged
 from experiments.baselines.task import Predictor, Task
-from moda_jax.instruments.validation import validation_split
-from moda_jax.instruments.words.corpus import check_coverage
 from moda_jax.runtime.devices import COMPILER_OPTIONS
+from moda_jax.training.splits import validation_split
+from moda_jax.training.vectors.corpus import check_coverage
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int

@@ -27,11 +27,11 @@ import moda_jax
 from experiments import common, results
 from experiments.benchmarks import encoder_peers as peers
 from experiments.benchmarks.timing import time_call
-from moda_jax.instruments.encoder.training import schedule_for
-from moda_jax.instruments.networks.run import Run
-from moda_jax.instruments.validation import Corpus
 from moda_jax.models.head import Head
 from moda_jax.runtime.devices import precision
+from moda_jax.training.corpus import Corpus
+from moda_jax.training.networks.encoder import schedule_for
+from moda_jax.training.networks.run import Run
 
 WORK = flags.DEFINE_list("work", ["scoring", "fine-tuning"], "What to time.")
 TEXTS = flags.DEFINE_list("texts", ["short", "long", "mixed"], "Kinds of text.")

@@ -24,7 +24,7 @@ import moda_jax
 from experiments import common, results
 from experiments.benchmarks import inputs
 from experiments.benchmarks.timing import time_call, time_module
-from moda_jax.io.writers import write_table
+from moda_jax.io.tables.writing import write_table
 
 _USUAL_ROWS = {
     "linear": 10_000,

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from moda_jax.instruments.words.generic import generic_vectors
 from moda_jax.io.vectors import write_vectors
+from moda_jax.training.vectors.generic import generic_vectors
 
 KINDS = ("usual", "long", "classes", "domains", "script")
 

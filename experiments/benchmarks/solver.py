@@ -20,11 +20,11 @@ from sklearn.linear_model import LogisticRegression
 
 from experiments import common, results
 from experiments.benchmarks.timing import Cost, compared, time_call
-from moda_jax.instruments.linear.recipes import RECIPES
 from moda_jax.solvers.logistic import fit_logistic
 from moda_jax.sparse import SparseMatrix
 from moda_jax.text.features import learn_featuriser
 from moda_jax.text.tokens import tokenize
+from moda_jax.training.linear.recipes import RECIPES
 
 _WITHIN = 1e-4
 _SINGLE_PENALTY, _FOLDS = 8e-5, 5

@@ -20,10 +20,10 @@ from sklearn.linear_model import LogisticRegression
 import moda_jax
 from experiments import common, results
 from experiments.benchmarks.timing import Cost, compared, time_call
-from moda_jax.instruments.linear.recipes import RECIPES
-from moda_jax.instruments.validation import FOLDS
 from moda_jax.text.features import learn_featuriser
 from moda_jax.text.tokens import tokenize
+from moda_jax.training.corpus import FOLDS
+from moda_jax.training.linear.recipes import RECIPES
 
 PEER_FITS = flags.DEFINE_integer("peer_fits", 2, "Cells that scikit-learn fits.")
 

@@ -20,13 +20,13 @@ from torch import nn
 
 from experiments import common, results
 from experiments.benchmarks.timing import compared, time_call
-from moda_jax.instruments.networks.run import Run
-from moda_jax.instruments.words.instrument import DOMAIN, GENERIC
-from moda_jax.instruments.words.training import SCHEDULES, untrained_network, word_tables
+from moda_jax.instruments.words import DOMAIN, GENERIC
 from moda_jax.models.head import Head
 from moda_jax.runtime.devices import precision
 from moda_jax.text.ragged import Ragged
-from moda_jax.workflows.training_inputs import read_corpus, training_options
+from moda_jax.training.inputs import read_corpus, training_options
+from moda_jax.training.networks.run import Run
+from moda_jax.training.networks.words import SCHEDULES, untrained_network, word_tables
 
 
 class Peer(nn.Module):

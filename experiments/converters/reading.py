@@ -8,8 +8,8 @@ from random import Random
 from typing import TypeVar
 
 from moda_jax.errors import listed
-from moda_jax.io.columns import text_of
-from moda_jax.io.tables import read_table
+from moda_jax.io.tables.columns import text_of
+from moda_jax.io.tables.reading import read_table
 
 T = TypeVar("T")
 

@@ -12,9 +12,9 @@ import moda_jax
 from moda_jax.cli import summaries
 from moda_jax.io.bundle_folder import BUNDLE_FILES
 from moda_jax.io.outputs import check_file, check_folder
-from moda_jax.io.tables import read_table
+from moda_jax.io.tables.reading import read_table
+from moda_jax.io.tables.writing import check_table_target, write_table
 from moda_jax.io.vectors import check_vectors_name
-from moda_jax.io.writers import check_table_target, write_table
 from moda_jax.runtime import hosts
 
 _LEFT_TO_FIRST_HOST = "Done. The first host writes the output."

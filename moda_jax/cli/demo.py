@@ -10,8 +10,8 @@ import moda_jax
 from moda_jax.cli import commands, summaries
 from moda_jax.cli.flags import parse
 from moda_jax.io.outputs import check_folder, staged_folder
-from moda_jax.io.tables import read_table
-from moda_jax.io.writers import write_table
+from moda_jax.io.tables.reading import read_table
+from moda_jax.io.tables.writing import write_table
 from moda_jax.report.summary import level_text, percent, with_interval
 from moda_jax.workflows.demo import TARGET, demo_tables
 

@@ -12,7 +12,6 @@ from typing import (
     Protocol,
     Self,
     TypeVar,
-    runtime_checkable,
 )
 
 from moda_jax.arrow import BATCH_BYTES, Rows, in_batches
@@ -21,7 +20,7 @@ from moda_jax.runtime.threads import ordered_map
 if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
-    from jaxtyping import Bool, Float, Int
+    from jaxtyping import Float, Int
     from scipy.sparse import csr_array
 
     from moda_jax.io.bundle_folder import Stored
@@ -129,62 +128,3 @@ class Instrument(Protocol):
     def restore(cls, stored: Stored) -> Self:
         """Raise `ValueError` or `KeyError` if the parts do not fit together."""
         ...
-
-
-@runtime_checkable
-class Tunable(Instrument, Protocol):
-    """An instrument with layers that a consumer can train further."""
-
-    def finetuned(
-        self,
-        inputs: pa.Array,
-        labels: Int[np.ndarray, " rows"],
-        weights: Float[np.ndarray, " rows"],
-        training: Bool[np.ndarray, "runs rows"],
-        biases: Float[np.ndarray, "runs classes"],
-        seed: int,
-    ) -> Iterator[Self]:
-        """For each run, train the last head plus its bias, and the layers below, on its rows."""
-        ...
-
-    def blended(self, other: Self, share: float) -> Self:
-        """Move every weight this share of the way to the other's."""
-        ...
-
-
-@runtime_checkable
-class OnVectors(Instrument, Protocol):
-    def with_own_vectors(
-        self, inputs: pa.Array, excluded_terms: Sequence[str], seed: int
-    ) -> Self | None:
-        """With domain vectors from these texts, or `None` if it uses none."""
-        ...
-
-
-@dataclass(frozen=True)
-class DomainFacts:
-    """A training domain. Accuracies are cross-validated, and `None` where there is none."""
-
-    name: str
-    rows: int
-    label_frequencies: tuple[float, ...]
-    in_domain_accuracy: float | None
-    held_out_accuracy: float | None
-    held_out_adapted_accuracy: float | None
-
-
-@dataclass(frozen=True)
-class TrainingFacts:
-    """What the producer did, whom the data is owed to, and the terms of use, for the model card."""
-
-    recipe: str
-    head: str
-    dsnorm: bool
-    chosen: str
-    chosen_by: str
-    converged: bool
-    seed: int
-    domains: tuple[DomainFacts, ...]
-    top_words: tuple[tuple[str, ...], ...]
-    credit: str = ""
-    terms_of_use: str = ""

@@ -14,8 +14,8 @@ import pyarrow as pa
 from moda_jax.errors import ModaError, listed
 from moda_jax.instruments.base import Description, Pace, Reading
 from moda_jax.io.bundle_folder import Stored
-from moda_jax.io.columns import numbers_of, text_of
-from moda_jax.io.labels import label_key
+from moda_jax.io.tables.columns import numbers_of, text_of
+from moda_jax.study.names import label_key
 
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
@@ -85,7 +85,11 @@ class Columns:
 
     @classmethod
     def restore(cls, stored: Stored) -> Self:
-        return msgspec.convert(stored.metadata, cls)
+        found = msgspec.convert(stored.metadata, cls)
+        names, answers = found.names, found.answers
+        if not names or (answers is not None and (len(names) > 1 or len(answers) < 2)):
+            raise ValueError("its columns do not fit their answers")
+        return found
 
     def _one_hot(self, table: pa.Table) -> Float[np.ndarray, "rows classes"]:
         cells = text_of(table, self.names[0], "prediction_column").dictionary_encode()

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from moda_jax.errors import ModaError
-from moda_jax.io.parquet import is_parquet, parquet_files
+from moda_jax.io.tables.parquet import is_parquet, parquet_files
 
 PathLike = str | os.PathLike[str]
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from moda_jax.errors import ModaError
-from moda_jax.io.columns import strings
 from moda_jax.io.outputs import PathLike
+from moda_jax.io.tables.columns import strings
 from moda_jax.io.text_files import open_text
 
 

@@ -24,8 +24,8 @@ import pyarrow as pa
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.outputs import PathLike, staged_file
-from moda_jax.io.tables import format_of
-from moda_jax.io.writers import open_bytes
+from moda_jax.io.tables.reading import format_of
+from moda_jax.io.tables.writing import open_bytes
 
 if TYPE_CHECKING:
     from jaxtyping import Float

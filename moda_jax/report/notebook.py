@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from moda_jax.io.columns import as_text
+from moda_jax.io.tables.columns import as_text
 from moda_jax.report.summary import Json, headline, level_text, percent, with_interval
 from moda_jax.runtime import html
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.instruments.words.usage import Usage
 from moda_jax.report.summary import Json, gold_sentence, shift_headline
 from moda_jax.report.templates import template
+from moda_jax.wordshift.usage import Usage
 
 _WIDTH, _HEIGHT = 780, 380
 _MOST_POINTS = 10_000

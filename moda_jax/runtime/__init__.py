@@ -1,1 +1,1 @@
-"""Threads, progress and the compilation cache."""
+"""Threads, devices, hosts, caches, resuming and progress."""

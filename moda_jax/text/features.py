@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from moda_jax.text.cleaning import Tokenizer
 from moda_jax.text.selection import (
+    LONGEST_WORD,
     MIN_DOCUMENTS,
     candidate_terms,
     document_frequencies,
@@ -44,6 +45,13 @@ class TextRules:
     pairs: bool
     stem_lengths: tuple[int, ...]
     max_terms: int
+
+    def __post_init__(self) -> None:
+        lengths = self.stem_lengths
+        if not 0 < self.max_terms < 2**31 or not all(0 < n <= LONGEST_WORD for n in lengths):
+            raise ValueError("its text rules are out of range")
+        if len({*lengths}) < len(lengths):
+            raise ValueError("its text rules repeat a length of stem")
 
 
 @dataclass(frozen=True)

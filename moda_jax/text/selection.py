@@ -23,14 +23,14 @@ MIN_DOCUMENTS = 3
 
 # Numbers of three digits or more, years aside, are parts of addresses and telephone numbers.
 _LONG_NUMBER, _YEAR = r"\p{Nd}{3}", r"^(?:19|20)\d\ds?$"
-_LONGEST_WORD = 40
+LONGEST_WORD = 40
 
 
 def candidate_terms(tokens: Tokens, *, pairs: bool, stem_lengths: Sequence[int]) -> pa.Array:
     """Terms that occur often enough to be in `MIN_DOCUMENTS` documents, commonest first."""
     words, values = tokens.words, tokens.documents.values
     numeric = pc.and_not(*(pc.match_substring_regex(words, each) for each in (_LONG_NUMBER, _YEAR)))
-    allowed = pc.and_not(pc.less_equal(pc.utf8_length(words), _LONGEST_WORD), numeric)
+    allowed = pc.and_not(pc.less_equal(pc.utf8_length(words), LONGEST_WORD), numeric)
     word_counts = np.bincount(values, minlength=len(words)) * allowed.to_numpy(zero_copy_only=False)
     terms, counts = [words], [word_counts]
 

@@ -11,25 +11,24 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from moda_jax.adapting.adaptation import METHODS, adapt_instrument
+from moda_jax.adapting.outside_scores import bundle_of_predictions, bundle_of_probabilities
+from moda_jax.adapting.train_labels import read_train_labels
 from moda_jax.bundle import AdaptationFacts, Bundle
 from moda_jax.errors import ModaError, check_choice, check_level, check_seed
-from moda_jax.instruments.base import Tunable
-from moda_jax.io.columns import Names, split_names, with_columns
-from moda_jax.io.frames import Data, aligned, as_frame, cells_of
-from moda_jax.io.labels import grouped_by
+from moda_jax.estimands.estimates import Settings, estimate
+from moda_jax.estimands.shares import corrected_outcomes
 from moda_jax.io.outputs import PathLike
-from moda_jax.io.sample_files import Returned, is_sample, read_samples
-from moda_jax.io.tables import is_table, read_table
+from moda_jax.io.tables.columns import Names, split_names, with_columns
+from moda_jax.io.tables.frames import Data, aligned, as_frame, cells_of
+from moda_jax.io.tables.reading import is_table, read_table
 from moda_jax.io.term_lists import read_terms
-from moda_jax.measurement.estimates import Settings, estimate
-from moda_jax.measurement.labelling import Labelling
-from moda_jax.measurement.methods import METHODS, adapt_instrument
-from moda_jax.measurement.prior import read_prior
-from moda_jax.measurement.shares import corrected_outcomes
-from moda_jax.workflows.load import BundleLike, ClassNames, load
-from moda_jax.workflows.outside_scores import bundle_of_predictions, bundle_of_probabilities
+from moda_jax.study.labels import Labelling
+from moda_jax.study.names import ClassNames, grouped_by
+from moda_jax.study.prior import read_prior
+from moda_jax.study.sheets import Returned, is_sample, read_samples
+from moda_jax.workflows.load import BundleLike, load
 from moda_jax.workflows.predict import prediction_columns
-from moda_jax.workflows.train_labels import read_train_labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,7 +105,7 @@ def adapt(
     excluded_terms = read_terms(exclude_terms)
 
     model = None if bundle is None else load(bundle, classes=classes)
-    if method == "finetune" and not (model and isinstance(model.instrument, Tunable)):
+    if method == "finetune" and not (model and hasattr(model.instrument, "changed")):
         raise ModaError("This model has no layers to fine-tune. Use --method=refit or auto.")
     if model and model.adaptation and model.adaptation.folded:
         raise ModaError(

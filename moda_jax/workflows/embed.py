@@ -11,16 +11,16 @@ import pyarrow as pa
 
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, check_at_least, check_choice, check_seed, warn
-from moda_jax.instruments.words.corpus import embedded_corpus, word_counts
-from moda_jax.instruments.words.domain import BLENDS, Alignment, Blend, domain_vectors
-from moda_jax.io.columns import Names, joined_text, split_names
-from moda_jax.io.frames import Data
 from moda_jax.io.outputs import PathLike
-from moda_jax.io.tables import read_table
+from moda_jax.io.tables.columns import Names, joined_text, split_names
+from moda_jax.io.tables.frames import Data
+from moda_jax.io.tables.reading import read_table
 from moda_jax.io.vectors import WordVectors
 from moda_jax.runtime import html
 from moda_jax.solvers.kcca import RIDGE, Kernel
 from moda_jax.text.selection import MIN_DOCUMENTS
+from moda_jax.training.vectors.corpus import embedded_corpus, word_counts
+from moda_jax.training.vectors.domain import BLENDS, Alignment, Blend, domain_vectors
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,17 +11,17 @@ import pyarrow as pa
 
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, check_level, check_seed, listed, warn
-from moda_jax.io.columns import Names, numbers_of, split_names
-from moda_jax.io.frames import Data, aligned, cells_of
-from moda_jax.io.labels import BLANK, class_numbers, label_key
-from moda_jax.io.sample_files import PROBABILITY, is_sample
-from moda_jax.io.tables import read_table
-from moda_jax.measurement.performance import Performance
+from moda_jax.estimands.performance import Performance
+from moda_jax.io.tables.columns import Names, numbers_of, split_names
+from moda_jax.io.tables.frames import Data, aligned, cells_of
+from moda_jax.io.tables.reading import read_table
 from moda_jax.runtime.progress import track
 from moda_jax.stats.design import Design
 from moda_jax.stats.metrics import confusion_matrix, metrics
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
-from moda_jax.workflows.load import BundleLike, ClassNames, load
+from moda_jax.study.names import BLANK, ClassNames, class_numbers, label_key
+from moda_jax.study.sheets import PROBABILITY, is_sample
+from moda_jax.workflows.load import BundleLike, load
 
 if TYPE_CHECKING:
     from jaxtyping import Int

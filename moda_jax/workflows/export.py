@@ -11,7 +11,8 @@ from scipy.sparse import diags_array
 
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, check_choice, listed
-from moda_jax.workflows.load import ADAPTATION_KEY, BundleLike, ClassNames, load
+from moda_jax.study.names import ClassNames
+from moda_jax.workflows.load import ADAPTATION_KEY, BundleLike, load
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +11,11 @@ import numpy as np
 from moda_jax.bundle import AdaptationFacts, Bundle
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.bundle_folder import BUNDLE_FILES, read_bundle_folder
-from moda_jax.io.hub import Pinned, could_be_on_hub, hiding_folder, locate
-from moda_jax.io.labels import check_distinct, class_mapping
 from moda_jax.io.outputs import PathLike
+from moda_jax.pretrained.hub import Pinned, could_be_on_hub, hiding_folder, locate
+from moda_jax.study.names import ClassNames, check_distinct, class_mapping
 
 BundleLike = Bundle | PathLike
-ClassNames = str | Mapping[str, object] | None
 
 # In an exported config.json: the weights have seen a consumer's labels.
 ADAPTATION_KEY = "moda_adaptation"
@@ -87,7 +85,7 @@ def _folded_adaptation(folder: Path) -> AdaptationFacts | None:
 
 def _load_lexicon(path: Path, classes: ClassNames) -> Bundle:
     from moda_jax.instruments.linear.lexicon import lexicon_instrument
-    from moda_jax.io.lexicons import Entries, read_lexicon
+    from moda_jax.instruments.linear.lexicon_files import Entries, read_lexicon
 
     words, names, weights = read_lexicon(path)
     if len(names) < 2:

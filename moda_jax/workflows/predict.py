@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.bundle import Bundle
-from moda_jax.io.columns import Names, split_names, with_columns
-from moda_jax.io.frames import Data, as_frame
-from moda_jax.io.labels import typed_classes
-from moda_jax.io.tables import read_batches
+from moda_jax.io.tables.columns import Names, split_names, with_columns
+from moda_jax.io.tables.frames import Data, as_frame
+from moda_jax.io.tables.reading import read_batches
 from moda_jax.runtime.progress import track
 from moda_jax.stats.probabilities import softmax
-from moda_jax.workflows.load import BundleLike, ClassNames, load
+from moda_jax.study.names import ClassNames, typed_classes
+from moda_jax.workflows.load import BundleLike, load
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.errors import ModaError
-from moda_jax.io.columns import Names, split_names
-from moda_jax.io.parquet import parquet_files
-from moda_jax.io.tables import read_batches
-from moda_jax.io.writers import write_table
+from moda_jax.io.tables.columns import Names, split_names
+from moda_jax.io.tables.parquet import parquet_files
+from moda_jax.io.tables.reading import read_batches
+from moda_jax.io.tables.writing import write_table
 from moda_jax.runtime import hosts
-from moda_jax.workflows.load import BundleLike, ClassNames, load
+from moda_jax.study.names import ClassNames
+from moda_jax.workflows.load import BundleLike, load
 from moda_jax.workflows.predict import scored
 
 

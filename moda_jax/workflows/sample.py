@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.errors import ModaError, check_level, check_seed, listed
-from moda_jax.io.columns import Names, joined_text, split_names
-from moda_jax.io.frames import Data
-from moda_jax.io.sample_files import Plan, read_samples, sample_table, with_added_columns
-from moda_jax.io.tables import read_table
+from moda_jax.io.tables.columns import Names, joined_text, split_names
+from moda_jax.io.tables.frames import Data
+from moda_jax.io.tables.reading import read_table
 from moda_jax.stats.design import draw_order, planned_design
 from moda_jax.stats.intervals import wilson
-from moda_jax.workflows.load import BundleLike, ClassNames, load
+from moda_jax.study.names import ClassNames
+from moda_jax.study.sheets import Plan, read_samples, sample_table, with_added_columns
+from moda_jax.workflows.load import BundleLike, load
 
 if TYPE_CHECKING:
     import pandas as pd

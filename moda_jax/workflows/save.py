@@ -10,11 +10,11 @@ from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError
 from moda_jax.io.bundle_folder import BUNDLE_FILES, write_bundle_folder
 from moda_jax.io.outputs import PathLike, staged_folder
-from moda_jax.io.sample_files import holds_labels
-from moda_jax.io.tables import read_table
+from moda_jax.io.tables.reading import read_table
+from moda_jax.io.tables.writing import write_table
 from moda_jax.io.vectors import write_vectors
-from moda_jax.io.writers import write_table
 from moda_jax.report.card import model_card
+from moda_jax.study.sheets import holds_labels
 from moda_jax.workflows.export import TRANSFORMERS_FILES, ModelFiles
 from moda_jax.workflows.sample import Sample
 

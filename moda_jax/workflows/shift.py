@@ -11,22 +11,22 @@ import pyarrow as pa
 
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, check_at_least, check_choice, check_seed, listed, warn
-from moda_jax.instruments.words.comparison import Comparison, compare
-from moda_jax.instruments.words.contexts import context_scores, context_shift
-from moda_jax.instruments.words.corpus import embedded_corpus
-from moda_jax.instruments.words.usage import Usage, usages
-from moda_jax.io.columns import Names, joined_text, split_names, text_of
-from moda_jax.io.frames import Data
-from moda_jax.io.labels import BLANK, categories, label_key
 from moda_jax.io.outputs import PathLike
-from moda_jax.io.tables import read_table
+from moda_jax.io.tables.columns import Names, joined_text, split_names, text_of
+from moda_jax.io.tables.frames import Data
+from moda_jax.io.tables.reading import read_table
 from moda_jax.io.term_lists import read_terms
 from moda_jax.report.summary import shift_headline
 from moda_jax.runtime import html
 from moda_jax.stats.enrichment import frequency_matched_test, hypergeometric_test
 from moda_jax.stats.shuffling import pooled_p_values, q_values, standardised
+from moda_jax.study.names import BLANK, categories, label_key
 from moda_jax.text.selection import MIN_DOCUMENTS
 from moda_jax.text.tokens import tokenize
+from moda_jax.training.vectors.corpus import embedded_corpus
+from moda_jax.wordshift.comparison import Comparison, compare
+from moda_jax.wordshift.contexts import context_scores, context_shift
+from moda_jax.wordshift.usage import Usage, usages
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -190,7 +190,7 @@ def _strengths_and_p(
     comparison: Comparison, score: str, seed: int
 ) -> tuple[Float[np.ndarray, " compared"], Float[np.ndarray, " compared"]]:
     if score == "psi":
-        from moda_jax.instruments.words.psi import psi_scores  # The other score needs no JAX.
+        from moda_jax.wordshift.psi import psi_scores
 
         scores = psi_scores(comparison, seed)
     else:

@@ -10,20 +10,20 @@ from typing import Any, NamedTuple
 
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, listed
-from moda_jax.instruments.linear.held_out import Cell, train_without_domains
-from moda_jax.instruments.validation import Corpus
-from moda_jax.io.columns import Names
-from moda_jax.io.frames import Data
-from moda_jax.io.hub import Pinned, could_be_on_hub, locate
 from moda_jax.io.outputs import PathLike
+from moda_jax.io.tables.columns import Names
+from moda_jax.io.tables.frames import Data
 from moda_jax.models.linear import HeadKind
+from moda_jax.pretrained.hub import Pinned, could_be_on_hub, locate
 from moda_jax.runtime import hosts
 from moda_jax.runtime.checkpoints import fingerprint
 from moda_jax.runtime.devices import precision
+from moda_jax.training.corpus import Corpus
+from moda_jax.training.inputs import read_corpus, training_options
+from moda_jax.training.linear.held_out import Cell, train_without_domains
 from moda_jax.workflows.load import load
 from moda_jax.workflows.save import save
 from moda_jax.workflows.train import trained
-from moda_jax.workflows.training_inputs import read_corpus, training_options
 
 
 class HeldOut(NamedTuple):

@@ -6,14 +6,15 @@ from typing import Any
 
 from moda_jax.bundle import Bundle
 from moda_jax.errors import warn
-from moda_jax.instruments.base import Instrument, TrainingFacts
-from moda_jax.instruments.options import FusionMode, Options
-from moda_jax.instruments.validation import Corpus
-from moda_jax.io.columns import Names
-from moda_jax.io.frames import Data
+from moda_jax.instruments.base import Instrument
 from moda_jax.io.outputs import PathLike
+from moda_jax.io.tables.columns import Names
+from moda_jax.io.tables.frames import Data
 from moda_jax.models.linear import HeadKind
-from moda_jax.workflows.training_inputs import MODELS, read_corpus, training_options
+from moda_jax.training.corpus import Corpus
+from moda_jax.training.facts import TrainingFacts
+from moda_jax.training.inputs import MODELS, read_corpus, training_options
+from moda_jax.training.options import FusionMode, Options
 
 
 def train(
@@ -84,7 +85,7 @@ def train(
 
 
 def trained(corpus: Corpus, options: Options) -> tuple[Instrument, TrainingFacts]:
-    trainer = resolve_name(f"moda_jax.instruments.{MODELS[options.model].trainer}")
+    trainer = resolve_name(f"moda_jax.training.{MODELS[options.model].trainer}")
     instrument, facts = trainer(corpus, options)
     if not facts.converged:
         warn("The solver stopped before it converged. Check the card's accuracies before use.")

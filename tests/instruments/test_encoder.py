@@ -17,9 +17,9 @@ import moda_jax
 from moda_jax import ModaError
 from moda_jax.instruments.encoder.model import load_base
 from moda_jax.instruments.networks import network
-from moda_jax.instruments.networks.steps import under
 from moda_jax.models.transformer import Transformer
 from moda_jax.text.packing import pack
+from moda_jax.training.networks.steps import under
 from tests import corpora
 from tests.pretrained import FAMILIES, WINDOW, pipeline_probabilities, publish, save_classifier
 

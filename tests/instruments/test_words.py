@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import moda_jax
 from moda_jax import ModaError
-from moda_jax.instruments.words.generic import generic_vectors
-from moda_jax.instruments.words.instrument import ALPHA, BETA, DOMAIN
+from moda_jax.instruments.words import ALPHA, BETA, DOMAIN
+from moda_jax.training.vectors.generic import generic_vectors
 from tests import corpora
 
 

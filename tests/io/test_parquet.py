@@ -4,9 +4,9 @@ import pytest
 
 import moda_jax
 from moda_jax import ModaError
-from moda_jax.io import parquet
-from moda_jax.io.parquet import parquet_files
-from moda_jax.io.tables import read_batches, read_table
+from moda_jax.io.tables import parquet
+from moda_jax.io.tables.parquet import parquet_files
+from moda_jax.io.tables.reading import read_batches, read_table
 
 
 def put(path, **columns):

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 import moda_jax
 from moda_jax import ModaError
 from moda_jax.errors import ModaWarning
-from moda_jax.io.labels import class_mapping
-from moda_jax.measurement.prior import read_prior
+from moda_jax.study.names import class_mapping
+from moda_jax.study.prior import read_prior
 
 NUMBERS = [
     "0",

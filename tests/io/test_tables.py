@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moda_jax import ModaError
-from moda_jax.io import delimited
-from moda_jax.io.columns import text_of
-from moda_jax.io.tables import read_batches, read_table
-from moda_jax.io.writers import write_table
+from moda_jax.io.tables import delimited
+from moda_jax.io.tables.columns import text_of
+from moda_jax.io.tables.reading import read_batches, read_table
+from moda_jax.io.tables.writing import write_table
 
 WANTED = ["text", "label"]
 ROWS = [

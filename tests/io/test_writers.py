@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from moda_jax import ModaError
-from moda_jax.io.writers import write_table
+from moda_jax.io.tables.writing import write_table
 
 TEXTS = ["=1+1", "{=A1}", "@SUM(A1)", "-2+3", "<script>", "http://example.org"]
 

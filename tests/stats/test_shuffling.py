@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from moda_jax.instruments.words.contexts import welch_ratios
 from moda_jax.stats.enrichment import frequency_matched_test, hypergeometric_test
 from moda_jax.stats.shuffling import pooled_p_values, q_values, shuffled_splits, standardised
+from moda_jax.wordshift.contexts import welch_ratios
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=30))

@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from moda_jax.errors import ModaError
 from moda_jax.instruments.encoder.model import Model
-from moda_jax.io.families import FAMILIES, POSITIONS, TOKEN_TYPES, array_names
+from moda_jax.pretrained.families import FAMILIES, POSITIONS, TOKEN_TYPES, array_names
 
 if TYPE_CHECKING:
     from jaxtyping import Float

@@ -13,16 +13,15 @@ import pyarrow as pa
 from moda_jax.errors import ModaError
 from moda_jax.instruments.base import Anchor, Description
 from moda_jax.instruments.encoder.model import Model, load_base
-from moda_jax.instruments.heads.heads import Heads
+from moda_jax.instruments.heads import Heads
 from moda_jax.instruments.networks.instrument import Neural, restored_arrays, stored_arrays
 from moda_jax.instruments.networks.network import Network, Params, check_params
-from moda_jax.instruments.networks.schedule import Schedule
 from moda_jax.io.bundle_folder import Stored
-from moda_jax.io.families import FAMILIES
-from moda_jax.io.hub import Location, Pinned
-from moda_jax.io.pretrained import Architecture
 from moda_jax.models.transformer import Pooling
-from moda_jax.text.subwords import Subwords
+from moda_jax.pretrained.families import FAMILIES
+from moda_jax.pretrained.files import Architecture
+from moda_jax.pretrained.hub import Location, Pinned
+from moda_jax.pretrained.subwords import Subwords
 
 
 @dataclass(frozen=True)
@@ -85,11 +84,6 @@ class Transformer(Neural):
     @property
     def network(self) -> Network:
         return self.model.network
-
-    @property
-    def finetuning(self) -> Schedule:
-        rate = 2e-5 * 768 / self.shape[0]
-        return Schedule(epochs=4, batch=16, rate=rate, new_rate=rate, decay=True)
 
     def changed(self, params: Params, heads: Heads) -> Self:
         origin = replace(self.origin, finetuned=True)

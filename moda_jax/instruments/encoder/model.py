@@ -13,13 +13,13 @@ import numpy as np
 import moda_jax
 from moda_jax.errors import ModaError
 from moda_jax.instruments.networks.network import Layout, Network, Params, check_params
-from moda_jax.io.families import DOMAIN_WORDS, FAMILIES
-from moda_jax.io.hub import Location, Pinned
 from moda_jax.io.outputs import staged_file
-from moda_jax.io.pretrained import Architecture, Pretrained, read_arrays, read_pretrained
 from moda_jax.models.transformer import Encoder, Pooling
+from moda_jax.pretrained.families import DOMAIN_WORDS, FAMILIES
+from moda_jax.pretrained.files import Architecture, Pretrained, read_arrays, read_pretrained
+from moda_jax.pretrained.hub import Location, Pinned
+from moda_jax.pretrained.subwords import Subwords
 from moda_jax.runtime.cache import cache_folder
-from moda_jax.text.subwords import Subwords
 
 _ROW_LENGTHS = range(64, 512, 64)
 _STEP_TOKENS = 512

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from moda_jax.instruments.base import Anchor, Description, Lexicon, Pace, Reading
 from moda_jax.io.bundle_folder import Stored
-from moda_jax.io.columns import joined_text
+from moda_jax.io.tables.columns import joined_text
 from moda_jax.text.features import Featuriser, TextRules, learn_featuriser
 from moda_jax.text.tokens import Tokens, tokenize
 from moda_jax.text.vocabulary import Vocabulary

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from moda_jax.errors import ModaError, listed, warn
 from moda_jax.instruments.linear.instrument import Linear
-from moda_jax.io.lexicons import Entries
+from moda_jax.instruments.linear.lexicon_files import Entries
 from moda_jax.text.features import Featuriser, TextRules
 from moda_jax.text.tokens import tokenize
 from moda_jax.text.vocabulary import Vocabulary

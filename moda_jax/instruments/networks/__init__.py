@@ -1,1 +1,1 @@
-"""What all neural instruments share: scoring, training and fine-tuning."""
+"""What all neural instruments share: packing texts, scoring them, and storing weights."""

@@ -1,0 +1,178 @@
+"""The convex refit, with its ridge chosen on the labels and that choice cross-fitted.
+
+Every candidate is fitted without each fold, and without each pair of folds. The pairs let a
+fold's model weigh the candidates without seeing that fold. The adapter is the mean of the
+folds' models. One fitted on all the labels would be shrunk less than they are, so their errors
+would not be its errors, and the corrected shares would be biased.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+import jax
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from moda_jax.adapting.method import Examples, Fitted
+from moda_jax.models.adapter import Adapter
+from moda_jax.solvers.refit import Ridges, fit_adapters
+from moda_jax.sparse import SparseMatrix, padded_size
+from moda_jax.stats.probabilities import log_losses, softmax
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+    from moda_jax.instruments.base import Anchor
+
+_FOLDS = 5
+_LEFT_OUT = [*combinations(range(_FOLDS), 1), *combinations(range(_FOLDS), 2)]
+# Up to this many rows, the fit runs in the features' principal axes, one per row.
+_MOST_ROWS_TO_ROTATE = 1024
+
+
+class Candidate(NamedTuple):
+    """Ridges on the scale, the bias, and the weights of features whose rows have length 1."""
+
+    scale: float
+    bias: float
+    weights: float
+
+
+SCALE_AND_BIAS = Candidate(1.0, 0.5, np.inf)
+# From a model that is nearly right to one that the labels must overrule.
+REFITS = (
+    Candidate(32.0, 8.0, np.inf),
+    Candidate(16.0, 2.0, np.inf),
+    Candidate(16.0, 4.0, 1.0),
+    Candidate(8.0, 4.0, 0.2),
+    Candidate(4.0, 1.0, 0.04),
+)
+_MARKER = 3.0  # Large, so that the ridge on its weight hardly counts.
+# Held-out likelihoods are noisy, so the blend trusts them less than Bayes' rule would.
+_TEMPERATURE = 2.0
+
+
+def fit_refit(
+    examples: Examples,
+    anchor: Anchor | None,
+    candidates: Sequence[Candidate],
+    or_unadapted: bool,
+    prior: Float[np.ndarray, " classes"] | None,
+    seed: int,
+) -> Fitted:
+    """Blend the candidates, and the unadapted model if asked, by their held-out likelihood."""
+    rows = len(examples.labels)
+    folds = examples.folds(_FOLDS, seed)
+    training = np.stack([~np.isin(folds, left_out) for left_out in _LEFT_OUT], 1)
+    start, score_variance = _starting_point(examples, anchor, prior)
+    # Rows that somebody chose have a class balance of their own. A marker feature takes it up.
+    marker = _MARKER * ~examples.trusted
+    features, to_features = _conditioned(_with_column(examples.features, marker))
+
+    padding = (0, features.shape[0] - rows)
+    scores = np.pad(examples.scores, (padding, (0, 0), (0, 0)))
+    labels = np.pad(examples.labels, padding)
+    weights = np.pad(training * examples.weights[:, None], (padding, (0, 0))).astype(np.float32)
+    adapters, logits, converged = [], [], True
+    for scale, bias, ridge in candidates:
+        ridges = Ridges(*np.array([scale * score_variance, bias, ridge], np.float32))
+        solution = jax.device_get(fit_adapters(scores, features, labels, weights, start, ridges))
+        adapters.append(jax.tree.map(lambda values: values[..., :_FOLDS], solution.params))
+        logits.append(solution.outputs[:rows])
+        if marker.any():
+            effect = to_features(solution.params.weights.reshape(features.shape[1], -1))[-1]
+            logits[-1] = logits[-1] - marker[:, None, None] * effect.reshape(-1, len(_LEFT_OUT))
+        converged &= bool(solution.converged[:_FOLDS].all())
+    if or_unadapted:
+        unadapted = jax.tree.map(np.zeros_like, adapters[0])
+        unadapted.scale[0] = 1
+        adapters.append(unadapted)
+        logits.append(np.broadcast_to(examples.scores[:, 0, :, None], logits[0].shape))
+
+    blends, held_out, instability = _cross_fit(np.stack(logits, -1), examples, folds)
+    scale, bias, coefficients = jax.tree.map(
+        lambda *parts: (np.stack(parts, -1) * blends / _FOLDS).sum((-2, -1)).astype(np.float32),
+        *adapters,
+    )
+    adapter = Adapter(scale, bias, to_features(coefficients)[:-1] if coefficients.any() else None)
+    return Fitted(adapter, held_out, instability, converged)
+
+
+def _cross_fit(
+    logits: Float[np.ndarray, "rows classes subsets candidates"],
+    examples: Examples,
+    folds: np.ndarray,
+) -> tuple[Float[np.ndarray, "folds candidates"], Float[np.ndarray, "rows classes"], float]:
+    rows = np.arange(len(folds))
+
+    def also_without(*left_out: int) -> Float[np.ndarray, "rows classes candidates"]:
+        """Each row's logits from the fits that missed its own fold and these."""
+        subsets = [_LEFT_OUT.index(tuple(sorted({own, *left_out}))) for own in range(_FOLDS)]
+        return logits[rows, :, np.take(subsets, folds)]
+
+    def blend_without(fold: int) -> Float[np.ndarray, " candidates"]:
+        judges = examples.weights * examples.trusted * (folds != fold)
+        losses = judges @ log_losses(also_without(fold), examples.labels)
+        return softmax(-losses[None] / _TEMPERATURE)[0]
+
+    blends = np.stack([blend_without(fold) for fold in range(_FOLDS)])
+    held_out, *with_less = (
+        np.einsum("nkc,nc->nk", also_without(*left_out), blends[folds])
+        for left_out in [(), *_LEFT_OUT[:_FOLDS]]
+    )
+    right = held_out.argmax(1) == examples.labels
+    flips = sum((each.argmax(1) == examples.labels) != right for each in with_less) / (_FOLDS - 1)
+    return blends, held_out.astype(np.float32), float(np.mean(flips, where=examples.trusted))
+
+
+def _starting_point(
+    examples: Examples, anchor: Anchor | None, prior: np.ndarray | None
+) -> tuple[Adapter, float]:
+    """Where the ridges pull to, and the unit of the ridge on the scale."""
+    scores = examples.scores[:, -1]
+    scale, bias, variance = np.eye(examples.scores.shape[1])[-1], np.zeros(scores.shape[1]), 1.0
+    if anchor is None:  # The scores may be on any scale, as a lexicon's sums are.
+        variance = float((scores - scores.mean(1, keepdims=True)).var(0).mean()) or 1.0
+        scale, bias = scale / variance**0.5, -scores.mean(0) / variance**0.5
+    if prior is not None:
+        bias = bias + np.log(prior) - (np.log(anchor.frequencies) if anchor else 0)
+    return Adapter(scale.astype(np.float32), bias.astype(np.float32)), variance
+
+
+def _with_column(features: np.ndarray | csr_array, column: np.ndarray) -> np.ndarray | csr_array:
+    column = column.astype(np.float32)[:, None]
+    if isinstance(features, np.ndarray):
+        return np.hstack([features, column])
+    return csr_array(hstack([features, csr_array(column)], format="csr"))
+
+
+def _conditioned(
+    features: np.ndarray | csr_array,
+) -> tuple[jax.Array | SparseMatrix, Callable[[np.ndarray], np.ndarray]]:
+    """Padded features, and the map from their weights to the originals'.
+
+    A ridge does not change under rotation, so few rows can be fitted in their own span:
+    a small, dense and well-conditioned problem whose shape depends on the rows alone.
+    """
+    rows, width = cast(tuple[int, int], features.shape)
+    size = padded_size(max(rows, 64), steps_per_doubling=2)
+    if rows > _MOST_ROWS_TO_ROTATE:
+        if isinstance(features, np.ndarray):
+            matrix = np.pad(features, ((0, size - rows), (0, 0)))
+        else:
+            matrix = SparseMatrix.from_scipy(features, (size, width))
+        return jax.device_put(matrix), lambda weights: weights
+
+    gram = features @ features.T
+    variances, axes = np.linalg.eigh(
+        (gram if isinstance(gram, np.ndarray) else gram.toarray()).astype(float)
+    )
+    kept = variances > 1e-5 * variances.max()
+    roots, axes = np.sqrt(variances[kept]), axes[:, kept]
+    rotated = np.zeros((size, size), np.float32)
+    rotated[:rows, : len(roots)] = axes * roots
+    dual = (axes / roots).astype(np.float32)
+    return jax.device_put(rotated), lambda weights: features.T @ (dual @ weights[: len(roots)])

@@ -1,0 +1,1 @@
+"""The quantities that a study reports, corrected with the labels and given intervals."""

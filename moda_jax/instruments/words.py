@@ -1,0 +1,96 @@
+"""A network on word vectors as an instrument."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.instruments.base import Anchor, Description
+from moda_jax.instruments.heads import Heads
+from moda_jax.instruments.networks.instrument import Neural, restored_arrays, stored_arrays
+from moda_jax.instruments.networks.network import Layout, Network, Params, check_params
+from moda_jax.io.bundle_folder import Stored
+from moda_jax.models.words import SentenceEncoder, WordModel
+from moda_jax.text.word_list import WordList
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+GENERIC, DOMAIN = "words/generic", "words/domain"
+ALPHA, BETA = "words/fusion/alpha", "words/fusion/beta"
+
+_LAYOUT = Layout(row_lengths=(32, 48, 64, 128, 256), step_tokens=4096)
+
+
+def word_network(
+    encoder: SentenceEncoder, words: pa.Array, params: Params, input_dropout: float = 0.0
+) -> Network:
+    body = WordModel(
+        encoder, len(words), params[GENERIC].shape[-1], DOMAIN in params, input_dropout
+    )
+    return Network(body, params, WordList(words), _LAYOUT, body.features)
+
+
+@dataclass(frozen=True)
+class _Settings:
+    encoder: SentenceEncoder
+    anchor: Anchor | None
+
+
+@dataclass(frozen=True, eq=False)
+class Words(Neural):
+    """`rebuilt` is a consumer's table of domain vectors, which stands in for the producer's."""
+
+    kind: ClassVar[str] = "words"
+
+    encoder: SentenceEncoder
+    words: pa.Array
+    params: Params
+    rebuilt: Float[np.ndarray, "words width"] | None = None
+
+    @property
+    def network(self) -> Network:
+        return self._network
+
+    @cached_property
+    def _network(self) -> Network:
+        params = self.params if self.rebuilt is None else self.params | {DOMAIN: self.rebuilt}
+        return word_network(self.encoder, self.words, params)
+
+    def changed(self, params: Params, heads: Heads) -> Self:
+        return replace(self, params=params, heads=heads, rebuilt=None)
+
+    def specialised(
+        self, inputs: pa.Array, excluded_terms: Sequence[str]
+    ) -> tuple[Self, Int[np.ndarray, " usable"]]:
+        source = self if self.rebuilt is None else replace(self, rebuilt=None)
+        return source, np.arange(self.shape[0])
+
+    def description(self) -> Description:
+        facts = {"encoder": self.encoder, "words": f"{len(self.words):,}"}
+        if DOMAIN in self.params:
+            facts["alpha"], facts["beta"] = (f"{self.params[name]:.4f}" for name in (ALPHA, BETA))
+            facts["domain vectors"] = "the producer's" if self.rebuilt is None else "the consumer's"
+        return Description(facts, "vectors")
+
+    def stored(self) -> Stored:
+        arrays = stored_arrays(self.heads, self.params)
+        if self.rebuilt is not None:
+            arrays["rebuilt"] = self.rebuilt
+        return Stored(msgspec.to_builtins(_Settings(self.encoder, self.anchor)), arrays, self.words)
+
+    @classmethod
+    def restore(cls, stored: Stored) -> Self:
+        settings = msgspec.convert(stored.metadata, _Settings)
+        heads, params = restored_arrays(stored, settings.anchor, len(stored.arrays["weights"]))
+        found = cls(heads, settings.encoder, stored.terms, params, stored.arrays.get("rebuilt"))
+        check_params(found.network.body, found.network.params)
+        if found.network.width != found.shape[0]:
+            raise ValueError("the heads do not fit the network")
+        return found

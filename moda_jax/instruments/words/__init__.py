@@ -1,1 +1,0 @@
-"""Word vectors: generic, specific to a domain, and compared between groups."""

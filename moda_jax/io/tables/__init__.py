@@ -1,0 +1,1 @@
+"""Tables in every format: reading, finding columns, and writing."""

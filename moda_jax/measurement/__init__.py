@@ -1,1 +1,0 @@
-"""From an instrument and some labels to an adapter and its estimates."""

@@ -1,0 +1,1 @@
+"""Models that others published: finding them, reading their files, and their tokenizers."""

@@ -1,0 +1,1 @@
+"""What a study consists of: a variable, the rows that were drawn, and their labels."""

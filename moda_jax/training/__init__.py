@@ -1,0 +1,1 @@
+"""The producer's side: from a labelled corpus to an instrument."""

@@ -1,0 +1,66 @@
+"""What the model card says about how a bundle was trained."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from moda_jax.stats.design import members_of
+from moda_jax.training.corpus import Corpus
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+
+@dataclass(frozen=True)
+class DomainFacts:
+    """A training domain. Accuracies are cross-validated, and `None` where there is none."""
+
+    name: str
+    rows: int
+    label_frequencies: tuple[float, ...]
+    in_domain_accuracy: float | None
+    held_out_accuracy: float | None
+    held_out_adapted_accuracy: float | None
+
+
+@dataclass(frozen=True)
+class TrainingFacts:
+    """What the producer did, whom the data is owed to, and the terms of use, for the model card."""
+
+    recipe: str
+    head: str
+    dsnorm: bool
+    chosen: str
+    chosen_by: str
+    converged: bool
+    seed: int
+    domains: tuple[DomainFacts, ...]
+    top_words: tuple[tuple[str, ...], ...]
+    credit: str = ""
+    terms_of_use: str = ""
+
+
+def domain_facts(
+    corpus: Corpus, correct: Sequence[Float[np.ndarray, " rows"]]
+) -> tuple[DomainFacts, ...]:
+    """`correct` has the rows behind each of the three accuracies, and NaN for those not tried."""
+
+    def accuracy(rows: np.ndarray) -> float | None:
+        return None if np.isnan(rows).all() else round(float(np.nanmean(rows)), 4)
+
+    members = members_of(corpus.domains)
+    return tuple(
+        DomainFacts(
+            name,
+            len(rows),
+            tuple((counts / len(rows)).round(6).tolist()),
+            *(accuracy(each[rows]) for each in correct),
+        )
+        for name, rows, counts in zip(
+            corpus.domain_names, members, corpus.label_counts(), strict=True
+        )
+    )

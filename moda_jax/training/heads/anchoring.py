@@ -1,0 +1,34 @@
+"""Making trained heads ready for a domain that they have not seen."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from moda_jax.instruments.base import Anchor
+from moda_jax.instruments.heads import Heads
+from moda_jax.models.linear import HeadKind
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+
+def anchored(
+    weights: Float[np.ndarray, "features heads classes"],
+    intercepts: Float[np.ndarray, "heads classes"],
+    head: HeadKind,
+    label_counts: Int[np.ndarray, " classes"],
+    mean: Float[np.ndarray, " features"] | None = None,
+) -> Heads:
+    """Fold the source's frequencies, and with DSNorm its `mean`, into the last intercept."""
+    # DR's network holds the frequencies, and is left out for an unseen domain.
+    frequencies = np.ones_like(label_counts) if head == "dr" else np.maximum(label_counts, 0.5)
+    frequencies = frequencies / frequencies.sum()
+    intercepts, centre = intercepts.copy(), None
+    if head == "dsbias":
+        intercepts[-1] += np.log(frequencies)
+    if mean is not None:
+        centre = tuple(intercepts[-1].tolist())
+        intercepts[-1] -= mean @ weights[:, -1]
+    return Heads(weights, intercepts, Anchor(tuple(frequencies.tolist()), centre))

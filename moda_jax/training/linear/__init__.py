@@ -1,0 +1,1 @@
+"""Training the bag-of-words model."""

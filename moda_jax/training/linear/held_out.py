@@ -1,0 +1,99 @@
+"""The paper's linear model without each domain in turn, as one grid on one matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.instruments.linear.instrument import Linear
+from moda_jax.text.features import Featuriser, learn_featuriser
+from moda_jax.text.tokens import Tokens
+from moda_jax.text.vocabulary import Vocabulary, positions_in
+from moda_jax.training.corpus import Corpus, tokens_of
+from moda_jax.training.facts import TrainingFacts
+from moda_jax.training.heads.fitting import Fitter, Problem
+from moda_jax.training.heads.tuning import Tuned, tune
+from moda_jax.training.linear.recipes import recipe_of
+from moda_jax.training.linear.training import assembled, check_terms, mean_row
+from moda_jax.training.options import Options
+from moda_jax.training.splits import Split, split_by_row
+
+
+class Cell(NamedTuple):
+    held_out: int
+    options: Options
+
+
+def train_without_domains(
+    corpus: Corpus, cells: Sequence[Cell]
+) -> Iterator[tuple[Linear, TrainingFacts]]:
+    """What `train_linear` gives on each cell's other domains, less the card's held-out accuracies.
+
+    Binary features do not depend on the training rows, so the cells share one matrix. Each has
+    only the words of its own domains, and gives the held-out rows no weight.
+    """
+    options = cells[0].options
+    rules, plan = recipe_of(options)
+    tokens = tokens_of(corpus.texts, rules.tokenizer)
+    sources = {cell.held_out: corpus.domains != cell.held_out for cell in cells}
+    own_tokens = {
+        domain: Tokens(tokens.words, tokens.documents.take(np.flatnonzero(rows)))
+        for domain, rows in sources.items()
+    }
+    featurisers = {
+        domain: check_terms(learn_featuriser(each, rules, options.excluded_terms)[0])
+        for domain, each in own_tokens.items()
+    }
+    terms = pa.concat_arrays([each.vocabulary.terms for each in featurisers.values()]).unique()
+    features = Featuriser(rules, Vocabulary(terms), np.ones(len(terms), np.float32)).features(
+        tokens
+    )
+    columns = {d: positions_in(each.vocabulary.terms, terms) for d, each in featurisers.items()}
+
+    ridge_factors: dict[Split, np.ndarray] = {}
+
+    def widened(split: Split, domain: int) -> Split:
+        wide = Split(*np.zeros((2, len(corpus.labels)), bool))
+        wide.train[sources[domain]], wide.held_out[sources[domain]] = split.train, split.held_out
+        ridge_factors[wide] = np.where(np.isin(np.arange(len(terms)), columns[domain]), 1, np.inf)
+        return wide
+
+    folds = {
+        (domain, seed): [
+            widened(split, domain)
+            for split in split_by_row(own_tokens[domain].duplicate_groups, seed)
+        ]
+        for domain, seed in dict.fromkeys((cell.held_out, cell.options.seed) for cell in cells)
+    }
+    fitter = Fitter(corpus, features, lambda p: ridge_factors[p.split], options.checkpoints)
+    studies = [(c.options.technique.tuned_as, folds[c.held_out, c.options.seed]) for c in cells]
+    chosen = tune(fitter, corpus, plan, studies, None)
+
+    wholes = {d: widened(Split.whole(int(rows.sum())), d) for d, rows in sources.items()}
+    finals = [
+        [Problem(head, setting, wholes[domain], each.seed) for head in each.technique.heads]
+        for (domain, each), (setting, _) in zip(cells, chosen, strict=True)
+    ]
+    # Grouped by technique, since DR and GR each have a program of their own.
+    problems = sorted(
+        dict.fromkeys(chain(*finals)), key=lambda p: (p.technique.convex, p.technique)
+    )
+    fits = fitter.fit(problems, plan.final_tolerance, "Training")
+    fit_of = {
+        p: fit._replace(logits=fit.logits[:0].copy()) for p, fit in zip(problems, fits, strict=True)
+    }
+
+    for (domain, each), (setting, correct), heads in zip(cells, chosen, finals, strict=True):
+        rows, own = sources[domain], columns[domain]
+        unknown = np.full(rows.sum(), np.nan)
+        measured = correct[rows] if each.technique.convex else unknown
+        fitted = [fit_of[head] for head in heads]
+        tuned = Tuned(each.technique, setting, False, fitted, [measured, unknown, unknown]).only(
+            own
+        )
+        mean = mean_row([features[rows]])[own]
+        yield assembled(corpus.without(domain), rows[rows], featurisers[domain], mean, tuned, each)

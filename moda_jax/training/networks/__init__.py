@@ -1,0 +1,1 @@
+"""Training transformers and networks on word vectors."""

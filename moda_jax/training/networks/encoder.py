@@ -1,0 +1,60 @@
+"""The producer's side of a transformer: a head on frozen features, or fine-tuning."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from moda_jax.instruments.encoder.instrument import Origin, Transformer
+from moda_jax.instruments.encoder.model import load_base
+from moda_jax.instruments.networks.network import EXAMPLE, initial_params
+from moda_jax.pretrained.hub import Pinned, locate
+from moda_jax.text.selection import without_terms
+from moda_jax.training.corpus import Corpus, texts_for_vectors
+from moda_jax.training.facts import TrainingFacts
+from moda_jax.training.heads.dense import train_dense_heads
+from moda_jax.training.networks.fusion import folded, with_fusion
+from moda_jax.training.networks.run import Schedule
+from moda_jax.training.networks.training import train_network
+from moda_jax.training.options import Options
+
+_FEWEST_EXAMPLES = 16_000
+
+
+def train_frozen(corpus: Corpus, options: Options) -> tuple[Transformer, TrainingFacts]:
+    location, _ = locate(options.source)
+    model = load_base(location, cut=options.recipe == "paper").model
+    heads, facts = train_dense_heads(corpus, model.network, options)
+    return Transformer.on(location, model, heads), facts
+
+
+def train_encoder(corpus: Corpus, options: Options) -> tuple[Transformer, TrainingFacts]:
+    location, _ = locate(options.source)
+    model = replace(load_base(location, cut=options.recipe == "paper").model, pooling="tanh")
+    if options.fusion != "none":
+        texts = without_terms(texts_for_vectors(corpus, options.seed), options.excluded_terms)
+        model = with_fusion(model, texts, options.seed)
+    params = initial_params(model.network.body, options.seed, model.params, EXAMPLE)
+    trained = train_network(
+        replace(model, params=params).network,
+        replace(corpus, texts=without_terms(corpus.texts, options.excluded_terms)),
+        options,
+        schedule_for(options.recipe, model.network.width, len(corpus.labels)),
+        new=lambda name: name.startswith("body/pooler/"),
+        only_fusion=options.fusion == "fixed",
+    )
+    model, fusion = replace(model, params=trained.params), None
+    if options.fusion != "none":
+        model, fusion = folded(model)
+    base = location if isinstance(location, Pinned) else None
+    origin = Origin(base, model.pooling, model.cut, finetuned=True, fusion=fusion)
+    return Transformer(trained.heads, origin, model), trained.facts
+
+
+def schedule_for(recipe: str, width: int, rows: int) -> Schedule:
+    if recipe == "paper":
+        return Schedule(epochs=8, batch=25, rate=1e-5, new_rate=1e-5, decay=False)
+    # Three epochs of a small corpus are too few steps for the new head to learn in.
+    epochs = min(max(3, math.ceil(_FEWEST_EXAMPLES / rows)), 20)
+    # Under Adam, the rate that suits a layer falls with its width.
+    return Schedule(epochs=epochs, batch=32, rate=3e-5 * 768 / width, new_rate=5e-4, decay=True)

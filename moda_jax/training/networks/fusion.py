@@ -1,0 +1,32 @@
+"""The fusion layer in front of a transformer, which paper 2 leaves as future work."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.instruments.encoder.model import Model
+from moda_jax.pretrained.families import DOMAIN_WORDS, WORDS
+from moda_jax.training.corpus import tokens_of
+from moda_jax.training.vectors.domain import domain_vectors
+
+_ALPHA, _BETA = "transformer/words/fusion/alpha", "transformer/words/fusion/beta"
+
+
+def with_fusion(model: Model, texts: pa.Array, seed: int) -> Model:
+    """Add domain vectors of the subwords, at a weight of 0: the model starts as it was."""
+    distinct = texts.take(tokens_of(texts, "unicode").first_copies)
+    table, documents = model.params[WORDS], model.subwords.numbers(distinct)[0]
+    aligned = domain_vectors(
+        documents, table, np.ones(len(table), bool), alignment="rotation", seed=seed
+    )
+    start = {_ALPHA: np.ones((), np.float32), _BETA: np.zeros((), np.float32)}
+    return replace(model, params=model.params | start | {DOMAIN_WORDS: aligned.domain})
+
+
+def folded(model: Model) -> tuple[Model, tuple[float, float]]:
+    """A plain transformer that gives the same results, with its alpha and beta."""
+    params = dict(model.params)
+    alpha, beta, domain = map(params.pop, (_ALPHA, _BETA, DOMAIN_WORDS))
+    params[WORDS] = alpha * params[WORDS] + beta * domain
+    return replace(model, params=params), (float(alpha), float(beta))

@@ -1,0 +1,41 @@
+"""What the producer asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from moda_jax.training.facts import DomainFacts, TrainingFacts
+from moda_jax.training.heads.settings import Technique
+
+RECIPES = ("best", "paper")
+
+# With `fixed`, a trained network is held as it is while alpha, beta and the head learn.
+FusionMode = Literal["none", "joint", "fixed"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """`source` is the pretrained model or the word vectors that a network starts from."""
+
+    model: str
+    recipe: str
+    technique: Technique
+    seed: int = 0
+    excluded_terms: Sequence[str] = ()
+    source: Path = Path()
+    fusion: FusionMode = "none"
+    epochs: int | None = None
+    max_terms: int | None = None
+    checkpoints: Path | None = None
+    credit: str = ""
+    terms_of_use: str = ""
+
+    def facts(
+        self, chosen: str, chosen_by: str, converged: bool, domains: tuple[DomainFacts, ...]
+    ) -> TrainingFacts:
+        head, dsnorm = self.technique
+        how = (self.recipe, head, dsnorm, chosen, chosen_by, converged, self.seed)
+        return TrainingFacts(*how, domains, (), self.credit, self.terms_of_use)

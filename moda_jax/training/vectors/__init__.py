@@ -1,0 +1,1 @@
+"""Word vectors: generic ones, and those learned from a domain's text."""

@@ -1,0 +1,1 @@
+"""Scores of how differently two groups of texts use a word."""
