@@ -92,7 +92,7 @@ def our_epoch(run: Run, states: list[object], rows: np.ndarray) -> None:
 
 
 def measure(table: pd.DataFrame) -> Iterator[dict[str, object]]:
-    corpus, _ = read_corpus(table, None, None, "text", "label", "domain")
+    corpus = read_corpus(table, None, None, "text", "label", "domain")
     for encoder, fusion in product(("cnn", "bilstm"), ("none", "joint")):
         options = training_options(model=encoder, vectors=common.VECTORS.value, fusion=fusion)
         words, params = word_tables(corpus, options)

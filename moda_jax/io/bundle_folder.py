@@ -7,7 +7,7 @@ import codecs
 import hashlib
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -34,9 +34,21 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 class Stored(NamedTuple):
+    """A bundle or an instrument as plain data: what goes into the three files."""
+
     metadata: dict[str, Any]
     arrays: dict[str, np.ndarray]
     terms: pa.Array
+
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        """All three parts as arrays, for a checkpoint."""
+        rest = msgspec.json.encode([self.metadata, self.terms.to_pylist()])
+        return self.arrays | {_METADATA: np.frombuffer(rest, np.uint8)}
+
+    @staticmethod
+    def from_arrays(arrays: dict[str, np.ndarray]) -> "Stored":
+        metadata, terms = msgspec.json.decode(arrays.pop(_METADATA).tobytes())
+        return Stored(metadata, arrays, pa.array(terms, pa.string()))
 
 
 def write_bundle_folder(path: Path, stored: Stored, card: str) -> None:
@@ -44,7 +56,7 @@ def write_bundle_folder(path: Path, stored: Stored, card: str) -> None:
     with staged_folder(path, BUNDLE_FILES) as folder:
         (folder / _VOCABULARY).write_bytes(vocabulary)
         (folder / _CARD).write_bytes(card.encode())
-        _write_arrays(folder / _ARRAYS, stored.arrays, path)
+        write_arrays(folder / _ARRAYS, stored.arrays, path)
         shutil.copymode(folder / _CARD, folder / _ARRAYS)  # safetensors makes its file private.
         checksums = {
             _ARRAYS: _file_checksum(folder / _ARRAYS),
@@ -89,13 +101,14 @@ def metadata_checksum(metadata: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(as_read, sort_keys=True).encode()).hexdigest()
 
 
-def _write_arrays(file: Path, arrays: dict[str, np.ndarray], bundle: Path) -> None:
+def write_arrays(file: Path, arrays: Mapping[str, Any], folder: Path) -> None:
+    """Write a safetensors file. An error names `folder`, where the file is to end up."""
     # safetensors writes an array's buffer as it lies, so a transposed view would be scrambled.
-    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     try:
-        safetensors.numpy.save_file(arrays, file)
+        safetensors.numpy.save_file(contiguous, file)
     except safetensors.SafetensorError as error:
-        raise OSError(f"Cannot write the arrays of {bundle.name}: {error}") from error
+        raise OSError(f"Cannot write the arrays of {folder.name}: {error}") from error
 
 
 def _file_checksum(path: Path) -> str:

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import hashlib
-import shutil
 import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+import safetensors.numpy
 
 import moda_jax
 from moda_jax.errors import ModaError
-from moda_jax.runtime.progress import say
+from moda_jax.io.bundle_folder import write_arrays
+from moda_jax.io.outputs import PathLike, staged_file
+
+PyTree = Any
 
 _FEWEST_SECONDS = 10
 # Saving takes at most one part in this many of a run.
@@ -37,55 +42,56 @@ def fingerprint(*parts: Any) -> str:
 
 
 class Checkpoints:
-    """The latest state of one piece of work. The first host saves, and all restore."""
+    """A folder of unfinished or reusable work. Each piece is one file, which is whole or absent."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.resolve()
-        self._due = time.monotonic() + _FEWEST_SECONDS
+    def __init__(self, folder: PathLike) -> None:
+        self._folder = Path(folder)
 
-    def restore(self, like: Any) -> Any | None:
-        """The latest state, as NumPy arrays in the shapes of `like`."""
-        saved = self._saved()
-        if not saved:
-            if any(self._folder.parent.glob("*/[0-9]*/")):
-                say(
-                    f"{self._folder.parent} holds a run of other data or settings. Starting afresh."
-                )
-            return None
+    def __contains__(self, name: str) -> bool:
+        return self._path(name).exists()
+
+    def save(self, name: str, arrays: Mapping[str, Any]) -> None:
+        with staged_file(self._path(name)) as file:
+            write_arrays(file, arrays, self._folder)
+
+    def load(self, name: str) -> dict[str, np.ndarray]:
         try:
-            return self._checkpointer().restore(saved[-1], like)
-        except Exception as error:  # Orbax passes on whatever its storage raises.
+            return safetensors.numpy.load_file(self._path(name))
+        except safetensors.SafetensorError as error:
             raise ModaError(
-                f"The checkpoint in {self._folder} is damaged ({str(error)[:80]}). Delete that "
-                "folder to start afresh."
+                f"A checkpoint in {self._folder} is damaged ({error}). Delete that folder to "
+                "start afresh."
             ) from error
+
+    def save_tree(self, name: str, tree: PyTree) -> None:
+        self.save(name, {str(number): leaf for number, leaf in enumerate(jax.tree.leaves(tree))})
+
+    def load_tree(self, name: str, like: PyTree) -> PyTree | None:
+        """A saved pytree with the structure of `like`, whose Python numbers stay Python numbers."""
+        if name not in self:
+            return None
+        arrays, (leaves, structure) = self.load(name), jax.tree.flatten(like)
+        return structure.unflatten(
+            arrays[str(number)].item() if isinstance(leaf, int | float) else arrays[str(number)]
+            for number, leaf in enumerate(leaves)
+        )
+
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{name}.safetensors"
+
+
+class SaveTimer:
+    """Says when the first host should save again: seldom enough that saving costs little."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + _FEWEST_SECONDS
 
     def is_due(self) -> bool:
         return jax.process_index() == 0 and time.monotonic() >= self._due
 
-    def save(self, state: Any) -> None:
-        checkpointer, saved, start = self._checkpointer(), self._saved(), time.monotonic()
-        self._folder.mkdir(parents=True, exist_ok=True)
-        # Orbax gives a save its name only once it is whole.
-        latest = self._folder / str(int(saved[-1].name) + 1 if saved else 0)
-        try:
-            checkpointer.save(latest, state)
-        except ValueError as error:  # So its storage reports a full disk.
-            raise OSError(f"Cannot save to {self._folder}: {str(error)[:120]}") from error
-        for earlier in set(self._folder.iterdir()) - {latest}:
-            shutil.rmtree(earlier)
-        spent = time.monotonic() - start
-        self._due = time.monotonic() + max(_FEWEST_SECONDS, _WORK_PER_SAVE * spent)
-
-    def _saved(self) -> list[Path]:
-        whole = (path for path in self._folder.glob("*") if path.name.isdigit())
-        return sorted(whole, key=lambda path: int(path.name))
-
-    @staticmethod
-    def _checkpointer() -> Any:
-        import orbax.checkpoint as ocp
-
-        host = jax.process_index()
-        alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
-        handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
-        return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        end = time.monotonic()
+        self._due = end + max(_FEWEST_SECONDS, _WORK_PER_SAVE * (end - start))

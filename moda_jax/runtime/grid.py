@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice, product
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import safetensors.numpy
 
 from moda_jax.errors import ModaError, listed
-from moda_jax.io.outputs import PathLike, staged_file
-from moda_jax.runtime.checkpoints import fingerprint
+from moda_jax.io.outputs import PathLike
+from moda_jax.runtime.checkpoints import Checkpoints, fingerprint
 from moda_jax.runtime.devices import SOLVER_OPTIONS
 
 PyTree = Any
@@ -66,20 +63,26 @@ def map_batches(
     checkpoints: PathLike | None = None,
 ) -> Iterator[PyTree]:
     """Yield `function(shared, batch)` for batches of one shape, each run on one device."""
-    count, store = jax.local_device_count(), None
+    count, program = jax.local_device_count(), None
+    store = None if checkpoints is None else Checkpoints(checkpoints)
     first = jax.process_index() * count
     waiting = iter(batches)
     while turn := list(islice(waiting, count * jax.process_count())):
         # A grid need not divide by the devices: those left over repeat its last batch.
         own = (turn + turn[-1:] * (first + count))[first : first + count]
-        if checkpoints is not None and store is None:
-            store = _Store(Path(checkpoints), function, shared, turn[0])
-        results = [store and store.get(each) for each in own]
+        names, results = [], [None]
+        if store:
+            # A change to the code, a constant or the data gives the batches other names.
+            if program is None:
+                lowered = jax.jit(function).lower(shared, turn[0])
+                program = fingerprint(lowered.as_text(), shared), lowered.out_info
+            names = [fingerprint(program[0], batch) for batch in own]
+            results = [store.load_tree(name, program[1]) for name in names]
         if any(result is None for result in results):
             results = _unstacked(_parallel(function, shared, _stacked(own)))
-            for each, result in zip(own, results, strict=True):
-                if store:
-                    store.put(each, result)
+            if store:
+                for name, result in zip(names, results, strict=True):
+                    store.save_tree(name, result)
         if jax.process_count() > 1:
             from jax.experimental.multihost_utils import process_allgather
 
@@ -108,30 +111,3 @@ def _stacked(trees: Sequence[PyTree]) -> PyTree:
 def _unstacked(tree: PyTree) -> list[PyTree]:
     leaves, structure = jax.tree.flatten(jax.device_get(tree))
     return [structure.unflatten(each) for each in zip(*leaves, strict=True)]
-
-
-class _Store:
-    """Finished batches. A change to the code, a constant or the data gives them other names."""
-
-    def __init__(
-        self, folder: Path, function: Callable[..., Any], shared: PyTree, batch: PyTree
-    ) -> None:
-        lowered = jax.jit(function).lower(shared, batch)
-        self._structure = lowered.out_tree
-        self._folder = folder / fingerprint(lowered.as_text(), shared)
-
-    def get(self, batch: PyTree) -> PyTree | None:
-        with suppress(FileNotFoundError):
-            arrays = safetensors.numpy.load(self._path(batch).read_bytes())
-            return self._structure.unflatten(arrays[str(n)] for n in range(len(arrays)))
-        return None
-
-    def put(self, batch: PyTree, result: PyTree) -> None:
-        leaves = map(partial(np.asarray, order="C"), jax.tree.leaves(result))
-        with staged_file(self._path(batch)) as file:
-            file.write_bytes(
-                safetensors.numpy.save({str(n): each for n, each in enumerate(leaves)})
-            )
-
-    def _path(self, batch: PyTree) -> Path:
-        return self._folder / f"{fingerprint(batch)}.safetensors"

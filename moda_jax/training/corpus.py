@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.arrow import in_batches
+from moda_jax.io.tables.frames import LabelType
 from moda_jax.runtime.threads import ordered_map
 from moda_jax.text.cleaning import Tokenizer
 from moda_jax.text.tokens import Tokens, concatenate, tokenize
@@ -30,6 +31,7 @@ class Corpus:
     domains: Int[np.ndarray, " rows"]
     domain_names: tuple[str, ...]
     unlabelled: pa.Array = field(default_factory=lambda: pa.array([], pa.large_string()))
+    label_type: LabelType = "text"
 
     @property
     def domain_sizes(self) -> Int[np.ndarray, " domains"]:

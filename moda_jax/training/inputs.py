@@ -9,7 +9,7 @@ import numpy as np
 from moda_jax.errors import ModaError, check_at_least, check_choice, check_seed, listed, warn
 from moda_jax.io.outputs import PathLike
 from moda_jax.io.tables.columns import MISSING_MARKS, Names, joined_text, split_names
-from moda_jax.io.tables.frames import Data, LabelType, aligned, cells_of, label_type
+from moda_jax.io.tables.frames import Data, aligned, cells_of, label_type
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.term_lists import read_terms
 from moda_jax.models.linear import HeadKind
@@ -95,7 +95,7 @@ def read_corpus(
     label_column: str,
     domain_column: str,
     uses_unlabelled: bool = False,
-) -> tuple[Corpus, LabelType]:
+) -> Corpus:
     text_columns = split_names(text_column)
     table = read_table(data, [*text_columns, label_column, domain_column])
     texts = joined_text(table, text_columns, "text_column", "\n")
@@ -125,15 +125,15 @@ def read_corpus(
         domain_names = ["all"]
     refuse_identifiers(domain_names, rows, MOST_GROUPS, "domains", "domain_column")
 
-    corpus = Corpus(
+    return Corpus(
         texts if labelled.all() else texts.filter(labelled),
         numbers[labelled].astype(np.int32),
         tuple(classes),
         domain_numbers.astype(np.int32),
         tuple(domain_names),
         texts.filter(~labelled),
+        label_type(table, labels, label_column),
     )
-    return corpus, label_type(table, labels, label_column)
 
 
 def _own_flags(model: str, **flags: Any) -> dict[str, Any]:

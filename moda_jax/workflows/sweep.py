@@ -10,23 +10,22 @@ from typing import Any, NamedTuple
 
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, listed
+from moda_jax.io.bundle_folder import Stored
 from moda_jax.io.outputs import PathLike
 from moda_jax.io.tables.columns import Names
 from moda_jax.io.tables.frames import Data
 from moda_jax.models.linear import HeadKind
 from moda_jax.pretrained.hub import Pinned, could_be_on_hub, locate
 from moda_jax.runtime import hosts
-from moda_jax.runtime.checkpoints import fingerprint
+from moda_jax.runtime.checkpoints import Checkpoints, fingerprint
 from moda_jax.runtime.devices import precision
 from moda_jax.training.corpus import Corpus
 from moda_jax.training.inputs import read_corpus, training_options
 from moda_jax.training.linear.held_out import Cell, train_without_domains
-from moda_jax.workflows.load import load
-from moda_jax.workflows.save import save
 from moda_jax.workflows.train import trained
 
 
-class HeldOut(NamedTuple):
+class SweptBundle(NamedTuple):
     """A bundle that was tuned and trained without `domain`."""
 
     domain: str
@@ -47,7 +46,7 @@ def sweep(
     label_column: str = "label",
     domain_column: str = "domain",
     **training: Any,
-) -> Iterator[HeldOut]:
+) -> Iterator[SweptBundle]:
     """Train without each domain in turn, for each technique and seed.
 
     For the paper's linear model, the whole grid, with its penalties and folds, is spread over
@@ -67,49 +66,42 @@ def sweep(
         training_options(head=head, dsnorm=dsnorm, seed=seed, checkpoints=checkpoints, **training)
         for (head, dsnorm), seed in product(techniques, seeds)
     ]
-    corpus, label_type = read_corpus(data, None, None, text_column, label_column, domain_column)
+    corpus = read_corpus(data, None, None, text_column, label_column, domain_column)
     names = corpus.domain_names
     if len(names) < 2 or not {*(held_out or ())} <= {*names}:
         raise ModaError(
             f"A sweep holds out some of two or more domains. {domain_column!r} has {listed(names)}."
         )
     cells = [Cell(names.index(name), options) for name in held_out or names for options in grid]
-    homes = _homes(corpus, label_type, cells, checkpoints)
+    store = None if checkpoints is None else Checkpoints(checkpoints)
+    saved_as = _names_of(cells, corpus) if store else [""] * len(cells)
     hosts.wait_for_all()  # The first host may still be saving an earlier sweep's last cell.
-    missing = [cell for cell, home in zip(cells, homes, strict=True) if not _is_finished(home)]
-    hosts.wait_for_all()  # No host may add a folder while another is still looking.
+    missing = [c for c, name in zip(cells, saved_as, strict=True) if not (store and name in store)]
+    hosts.wait_for_all()  # No host may add a cell while another is still looking.
 
     if missing and (grid[0].model, grid[0].recipe) == ("linear", "paper"):
         models = train_without_domains(corpus, missing)
     else:
         models = (trained(corpus.without(domain), options) for domain, options in missing)
-    for cell, home in zip(cells, homes, strict=True):
-        if home and cell not in missing:
-            bundle = load(home)
+    for cell, name in zip(cells, saved_as, strict=True):
+        if store and cell not in missing:
+            bundle = Bundle.restore(Stored.from_arrays(store.load(name)))
         else:
-            bundle = Bundle(corpus.classes, *next(models), label_type=label_type)
-            if home and hosts.is_first():
-                save(bundle, home)
-        yield HeldOut(names[cell.held_out], *cell.options.technique, cell.options.seed, bundle)
+            bundle = Bundle(corpus.classes, *next(models), label_type=corpus.label_type)
+            if store and hosts.is_first():
+                store.save(name, bundle.stored().as_arrays())
+        yield SweptBundle(names[cell.held_out], *cell.options.technique, cell.options.seed, bundle)
 
 
-def _homes(
-    corpus: Corpus, label_type: str, cells: Sequence[Cell], checkpoints: PathLike | None
-) -> list[Path | None]:
-    """Each cell's folder, named by a hash of all that goes into it."""
-    if checkpoints is None:
-        return [None] * len(cells)
-    texts = [*corpus.texts.to_pylist(), None, *corpus.unlabelled.to_pylist()]
+def _names_of(cells: Sequence[Cell], corpus: Corpus) -> list[str]:
+    """A name for each cell's bundle, from all that goes into it."""
     inputs = fingerprint(
-        repr(texts),
-        (corpus.labels, corpus.classes, label_type, corpus.domains, corpus.domain_names),
+        repr([*corpus.texts.to_pylist(), None, *corpus.unlabelled.to_pylist()]),
+        (corpus.labels, corpus.classes, corpus.label_type, corpus.domains, corpus.domain_names),
         _version_of(cells[0].options.source),
         precision(),
     )
-    return [
-        Path(checkpoints) / fingerprint(inputs, domain, replace(options, checkpoints=None))
-        for domain, options in cells
-    ]
+    return [fingerprint(inputs, d, replace(options, checkpoints=None)) for d, options in cells]
 
 
 def _version_of(source: Path) -> object:
@@ -123,7 +115,3 @@ def _version_of(source: Path) -> object:
             return location.revision
         files = sorted(folder.iterdir())
     return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-
-
-def _is_finished(home: Path | None) -> bool:
-    return home is not None and (home / "bundle.json").exists()

@@ -80,8 +80,8 @@ def train(
         seed=seed,
     )
     columns = (text_column, label_column, domain_column)
-    corpus, label_type = read_corpus(data, labels, domains, *columns, options.fusion != "none")
-    return Bundle(corpus.classes, *trained(corpus, options), label_type=label_type)
+    corpus = read_corpus(data, labels, domains, *columns, options.fusion != "none")
+    return Bundle(corpus.classes, *trained(corpus, options), label_type=corpus.label_type)
 
 
 def trained(corpus: Corpus, options: Options) -> tuple[Instrument, TrainingFacts]:

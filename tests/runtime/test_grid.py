@@ -65,7 +65,7 @@ def test_a_sweep_gives_what_train_gives_and_resumes(source, target, tmp_path, tu
     with pytest.raises(KeyboardInterrupt):
         swept()
     cells = swept()
-    assert len(turns) == len(list(tmp_path.glob("*/*.safetensors"))) - len(cells)
+    assert len(turns) == len(list(tmp_path.glob("*.safetensors"))) - len(cells)
     count = len(turns)
     assert [each[:4] for each in swept()] == [each[:4] for each in cells]
     assert len(turns) == count

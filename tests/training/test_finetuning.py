@@ -45,7 +45,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tuned, source, tiny_bert, tmp_
         return steps.take_steps(*arguments)
 
     monkeypatch.setattr(run, "take_steps", counted)
-    monkeypatch.setattr(checkpoints.Checkpoints, "is_due", lambda _: len(calls) in (3, 7))
+    monkeypatch.setattr(checkpoints.SaveTimer, "is_due", lambda _: len(calls) in (3, 7))
     compiled = steps.take_steps._cache_size()
     options = {"model": "encoder", "base": tiny_bert, "epochs": 8, "checkpoints": tmp_path}
     with pytest.raises(KeyboardInterrupt):
@@ -97,11 +97,11 @@ def test_fine_tuning_takes_the_prior_and_measures_whole_texts(tiny_bert, target)
 
 def test_a_damaged_checkpoint_is_named(tmp_path):
     saved = checkpoints.Checkpoints(tmp_path / "run")
-    saved.save({"values": np.ones(3)})
+    saved.save_tree("state", {"values": np.ones(3)})
     for file in filter(Path.is_file, tmp_path.rglob("*")):
         file.write_bytes(b"")
     with pytest.raises(ModaError, match="Delete that folder"):
-        saved.restore({"values": np.ones(3)})
+        saved.load_tree("state", {"values": np.ones(3)})
 
 
 def test_fusion_before_a_fixed_encoder_moves_only_the_word_table(source, tiny_bert, tmp_path):

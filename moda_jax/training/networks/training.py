@@ -15,7 +15,7 @@ from moda_jax.instruments.heads import Heads
 from moda_jax.instruments.networks.network import Network, Params, apply_flat
 from moda_jax.models.head import Head
 from moda_jax.runtime import devices
-from moda_jax.runtime.checkpoints import Checkpoints, fingerprint
+from moda_jax.runtime.checkpoints import Checkpoints, SaveTimer, fingerprint
 from moda_jax.runtime.progress import duration, say, track
 from moda_jax.solvers import descent
 from moda_jax.stats.probabilities import log_losses
@@ -96,26 +96,27 @@ def _best_epoch(run: Run, corpus: Corpus, options: Options) -> _Position:
     learning = {name: run.params[name] for name in run.rates}
     at = _Position(0, 0, 0, np.inf, learning, np.full(len(corpus.labels), np.nan))
 
-    checkpoints = None
+    checkpoints, name = None, ""
     if options.checkpoints is not None:
         windows = run.steps.windows
         data = (windows.tokens.values, windows.tokens.offsets, corpus.labels, corpus.domains)
         how = (run.network.body, run.classifier, schedule, run.rates, devices.precision())
         name = fingerprint(data, split.train, run.params, how, options.seed)
-        checkpoints = Checkpoints(options.checkpoints / name)
-        if saved := checkpoints.restore((jax.device_get(state), at)):
+        checkpoints = Checkpoints(options.checkpoints)
+        if saved := checkpoints.load_tree(name, (state, at)):
             state, at = devices.spread(saved[0], jax.devices(), None), saved[1]
             say(f"Resuming at step {at.step:,} of epoch {at.epoch + 1}.")
 
-    announce = _estimator(schedule.epochs)
+    announce, timer = _time_announcer(schedule.epochs), SaveTimer()
     while at.epoch < min(schedule.epochs, at.best_epoch + 1 + schedule.patience):
         calls = run.epoch(state, fixed, split.train, options.seed, at.epoch, at.step)
         description = f"Epoch {at.epoch + 1} of at most {schedule.epochs}"
         for state, done, total in track(calls, description, position=lambda call: call[1:]):
             at = at._replace(step=done)
             announce(state, at.epoch + done / total)
-            if checkpoints and checkpoints.is_due():
-                checkpoints.save((jax.device_get(state), at))
+            if checkpoints and timer.is_due():
+                with timer.saving():
+                    checkpoints.save_tree(name, (state, at))
         at = _validated(run, corpus, split.held_out, state, at)
     return at
 
@@ -141,7 +142,7 @@ def _validated(
 _outputs = jax.jit(apply_flat, static_argnums=0)
 
 
-def _estimator(epochs: int) -> Callable[[Any, float], None]:
+def _time_announcer(epochs: int) -> Callable[[Any, float], None]:
     """Says how long is left, once it has timed a call that compiled nothing."""
     marks: list[tuple[float, float]] = []
 
