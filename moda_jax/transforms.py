@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import jax
 import jax.numpy as jnp
@@ -45,7 +45,12 @@ def label_frequencies(
         if domains is None
         else jax.ops.segment_sum(counts, domains, required_num_domains(num_domains))
     )
-    return (totals + smoothing) / (totals + smoothing).sum(-1, keepdims=True)
+    return smoothed_shares(totals, smoothing)
+
+
+def smoothed_shares(counts: Any, smoothing: float = 0.5) -> Float[Any, "*domains classes"]:
+    """Counts of classes, in NumPy or JAX, as shares after `smoothing` is added to each."""
+    return (counts + smoothing) / (counts + smoothing).sum(-1, keepdims=True)
 
 
 @partial(jax.jit, static_argnames="num_domains")

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -50,8 +52,17 @@ def test_too_long_a_document_in_memory(bundle, data):
 
 def test_an_id_column_is_refused_before_any_text_is_read(bundle, target, monkeypatch):
     rows = target[:300].assign(id=range(300), answer=np.arange(300) % 2)
-    for module in ("instrument", "training"):
-        monkeypatch.setattr(f"moda_jax.instruments.linear.{module}.tokenize", None)
+
+    class TextWasReadError(Exception):
+        pass
+
+    def refuse(*_):
+        raise TextWasReadError
+
+    monkeypatch.setattr("moda_jax.text.tokens.words_of_pieces", refuse)
+    for attempt in (moda_jax.train, partial(moda_jax.adapt, bundle)):
+        with pytest.raises(TextWasReadError):
+            attempt(rows)
     attempts = [
         lambda: moda_jax.train(rows, label_column="id"),
         lambda: moda_jax.train(rows, domain_column="id"),

@@ -20,6 +20,7 @@ from flax import linen as nn
 from experiments.baselines.batches import Batch, Tagger, Texts, untagged
 from experiments.baselines.task import Predictor, Task
 from moda_jax.runtime.devices import COMPILER_OPTIONS
+from moda_jax.text.copies import copy_groups, text_keys
 from moda_jax.training.splits import validation_split
 from moda_jax.training.vectors.corpus import check_coverage
 
@@ -54,7 +55,9 @@ class Trainer:
         self.classes = names.value_counts().index
         self.labels = self.classes.get_indexer(names)
         self.network = network(len(self.classes))
-        split = validation_split(self.texts.tokens.duplicate_groups[: len(labelled)], task.seed)
+        split = validation_split(
+            copy_groups(text_keys(self.texts.tokens)[: len(labelled)]), task.seed
+        )
         self.rows, self.held_out = np.flatnonzero(split.train), np.flatnonzero(split.held_out)
         self.rng = np.random.default_rng(task.seed)
 

@@ -59,7 +59,7 @@ def read_pretrained(location: Location) -> Pretrained:
         )
     folder = location.folder(_TOKENIZER_FILES) if isinstance(location, Pinned) else location
     try:
-        return _described(folder, kind)
+        return _read_settings(folder, kind)
     except Exception as error:  # `tokenizers` raises a bare `Exception`.
         raise ModaError(
             f"Cannot use the config and the tokenizer of {location} ({str(error)[:300]}). Give a "
@@ -93,7 +93,7 @@ def read_arrays(location: Location, model: Pretrained, classifier: bool) -> dict
     return arrays
 
 
-def _described(folder: Path, kind: str) -> Pretrained:
+def _read_settings(folder: Path, kind: str) -> Pretrained:
     # Or it would say that models need PyTorch.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     from transformers import AutoConfig, AutoTokenizer

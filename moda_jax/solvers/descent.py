@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import optax
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
-_MOMENTS = optax.scale_by_adam()
-_LONGEST_GRADIENT = 1.0
+# AdamW less its learning rate, which differs by parameter. Only matrices decay.
+_DIRECTION = optax.chain(
+    optax.clip_by_global_norm(1.0),
+    optax.scale_by_adam(),
+    optax.add_decayed_weights(0.01, mask=partial(jax.tree.map, lambda value: value.ndim > 1)),
+)
 
 
 class State(NamedTuple):
@@ -22,7 +26,7 @@ class State(NamedTuple):
 
 
 def start(params: PyTree) -> State:
-    return State(params, _MOMENTS.init(params))
+    return State(params, _DIRECTION.init(params))
 
 
 def descend(
@@ -32,13 +36,12 @@ def descend(
     progress: Float[Array, " steps"],
     count: Int[ArrayLike, ""],
     rates: Callable[[Array], PyTree],
-    weight_decay: float = 0.01,
 ) -> State:
     """Take the first `count` steps, each on the sum of `loss(params, part, progress)` over parts.
 
     `batches` starts with axes of steps and parts. `rates(progress)` gives each parameter's
-    learning rate. Gradients are clipped to length 1, and only matrices decay. Several steps share
-    a call because a CPU gets fresh memory for every call, which is slow.
+    learning rate. Several steps share a call because a CPU gets fresh memory for every call,
+    which is slow.
     """
 
     def step(number: Array, state: State) -> State:
@@ -57,16 +60,8 @@ def descend(
                 lambda part, total: optax.tree.add(total, gradient(part)),
                 optax.tree.zeros_like(state.params),
             )
-        shrink = _LONGEST_GRADIENT / jnp.maximum(optax.tree.norm(total), _LONGEST_GRADIENT)
-        directions, moments = _MOMENTS.update(optax.tree.scale(shrink, total), state.moments)
-        params = jax.tree.map(
-            lambda value, direction, rate: (
-                value - rate * (direction + (weight_decay * value if value.ndim > 1 else 0))
-            ),
-            state.params,
-            directions,
-            rates(progress[number]),
-        )
-        return State(params, moments)
+        directions, moments = _DIRECTION.update(total, state.moments, state.params)
+        changes = optax.tree.mul(directions, rates(progress[number]))
+        return State(optax.tree.sub(state.params, changes), moments)
 
     return jax.lax.fori_loop(0, count, step, state)

@@ -6,10 +6,9 @@ from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
+    from jaxtyping import Bool, Int
 
 _WORDS_IN_BAND = 20
 
@@ -41,19 +40,12 @@ def frequency_matched_test(
 
 def _test(is_gold: np.ndarray, is_top: np.ndarray, bands: list[np.ndarray]) -> Chance:
     """Draws stay within their bands, so the hits are a sum of hypergeometric counts."""
-    each = (_hypergeometric(len(band), is_gold[band].sum(), is_top[band].sum()) for band in bands)
+    from scipy.stats import hypergeom  # Slow to import, and only a gold list needs it.
+
+    draws = ((len(band), is_gold[band].sum(), is_top[band].sum()) for band in bands)
+    each = (hypergeom.pmf(np.arange(min(counts) + 1), *counts) for counts in draws)
     chances = reduce(np.convolve, each)
     hits = np.arange(len(chances))
     mean = chances @ hits
     tail = chances[(is_gold & is_top).sum() :].sum()
     return Chance(float(mean), float(np.sqrt(chances @ (hits - mean) ** 2)), min(1.0, float(tail)))
-
-
-def _hypergeometric(words: int, gold: int, drawn: int) -> Float[np.ndarray, " hits"]:
-    hits = np.arange(min(gold, drawn) + 1)
-    ways = _log_choose(gold, hits) + _log_choose(words - gold, drawn - hits)
-    return np.exp(ways - _log_choose(words, drawn))
-
-
-def _log_choose(n: int, k: int | np.ndarray) -> np.ndarray:
-    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from moda_jax.text.cleaning import Tokenizer
+from moda_jax.text.copies import first_copies, text_keys
 from moda_jax.text.selection import (
     LONGEST_WORD,
     MIN_DOCUMENTS,
@@ -91,12 +92,12 @@ def learn_featuriser(
     candidates = Vocabulary(terms[: 4 * rules.max_terms])
     counts = candidates.count(tokens)
 
-    groups = tokens.duplicate_groups
-    frequencies = document_frequencies(counts, groups)
+    distinct = first_copies(text_keys(tokens))
+    frequencies = document_frequencies(counts, distinct)
     kept = np.flatnonzero(frequencies >= MIN_DOCUMENTS)[: rules.max_terms]
     weights = np.ones(len(candidates), np.float32)
     if rules.weighting == "tfidf":
-        rarity = 1 + np.log((2 + groups.max(initial=0)) / (1 + frequencies))
+        rarity = 1 + np.log((1 + len(distinct)) / (1 + frequencies))
         weights *= rarity * _WEIGHT_OF_KIND[candidates.kinds] / _TYPICAL_NORM
     featuriser = Featuriser(rules, candidates, weights).select(kept)
     return featuriser, _weigh(counts[:, kept], tokens, rules, featuriser.term_weights)

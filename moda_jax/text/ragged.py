@@ -32,6 +32,12 @@ class Ragged:
     def lengths(self) -> Int[np.ndarray, " rows"]:
         return np.diff(self.offsets)
 
+    def sums(self) -> Int[np.ndarray, " rows"]:
+        """Each row's sum, in the type of the values."""
+        sums, filled = np.zeros(len(self), self.values.dtype), np.flatnonzero(self.lengths)
+        sums[filled] = np.add.reduceat(self.values, self.offsets[filled])
+        return sums
+
     def take(self, rows: Int[np.ndarray, " taken"]) -> Ragged:
         lengths = self.lengths[rows]
         offsets = offsets_of(lengths)

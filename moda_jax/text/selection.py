@@ -58,10 +58,10 @@ def candidate_terms(tokens: Tokens, *, pairs: bool, stem_lengths: Sequence[int])
 
 
 def document_frequencies(
-    counts: csr_array, groups: Int[np.ndarray, " rows"]
+    counts: csr_array, distinct: Int[np.ndarray, " distinct"]
 ) -> Int[np.ndarray, " terms"]:
-    """How many distinct documents hold each term, given the documents' duplicate groups."""
-    repeats = np.setdiff1d(np.arange(len(groups)), np.unique(groups, return_index=True)[1])
+    """How many of the documents in the rows `distinct` hold each term."""
+    repeats = np.delete(np.arange(len(counts.indptr) - 1), distinct)
     frequencies = np.zeros(cast(tuple[int, int], counts.shape)[1], int)
     np.add.at(frequencies, counts.indices, 1)
     np.subtract.at(frequencies, counts[repeats].indices, 1)

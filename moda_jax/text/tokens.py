@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from hashlib import blake2b
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +11,6 @@ import pyarrow as pa
 from moda_jax.arrow import pc
 from moda_jax.text.cleaning import Tokenizer, words_of_pieces
 from moda_jax.text.ragged import Ragged, offsets_of
-
-if TYPE_CHECKING:
-    from jaxtyping import Int
 
 
 @dataclass(frozen=True)
@@ -29,37 +23,6 @@ class Tokens:
     def to_lists(self) -> list[list[str]]:
         words = self.words.take(self.documents.values)
         return pa.LargeListArray.from_arrays(self.documents.offsets, words).to_pylist()
-
-    @cached_property
-    def duplicate_groups(self) -> Int[np.ndarray, " rows"]:
-        """A number per document, shared by those with the same words in any order.
-
-        Copies that differ only in case, punctuation, emoji, a link, a handle or a retweet's
-        mark are one group.
-        """
-        keys = self._keys(np.random.PCG64(0).random_raw(len(self.words)))
-        return pa.array(keys).dictionary_encode().indices.to_numpy()
-
-    @property
-    def first_copies(self) -> Int[np.ndarray, " groups"]:
-        return np.unique(self.duplicate_groups, return_index=True)[1]
-
-    def duplicate_keys(self) -> Int[np.ndarray, " rows"]:
-        """A hash of each duplicate group, which is the same in any batch."""
-        hashes = (blake2b(word.encode(), digest_size=8).digest() for word in self.words.to_pylist())
-        return self._keys(np.frombuffer(b"".join(hashes), np.uint64))
-
-    def _keys(self, word_keys: Int[np.ndarray, " words"]) -> Int[np.ndarray, " rows"]:
-        decoration = pc.match_substring_regex(self.words, r"^(?:rt|via|[:;=<].*|[!?\p{So}])$")
-        keys = self._sum_by_document(np.where(decoration, 0, word_keys))
-        if not keys.all():  # A document of nothing but emoji is told apart by them.
-            keys = np.where(keys, keys, self._sum_by_document(word_keys))
-        return keys
-
-    def _sum_by_document(self, values: Int[np.ndarray, " words"]) -> Int[np.ndarray, " rows"]:
-        running = np.zeros(len(self.documents.values) + 1, np.uint64)
-        np.cumsum(values[self.documents.values], out=running[1:])
-        return np.diff(running[self.documents.offsets])
 
 
 def tokenize(texts: pa.Array, tokenizer: Tokenizer) -> Tokens:

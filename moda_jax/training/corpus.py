@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.arrow import in_batches
+from moda_jax.arrow import BATCH_BYTES, in_batches
 from moda_jax.io.tables.frames import LabelType
+from moda_jax.runtime.progress import track
 from moda_jax.runtime.threads import ordered_map
 from moda_jax.text.cleaning import Tokenizer
+from moda_jax.text.copies import text_keys
 from moda_jax.text.tokens import Tokens, concatenate, tokenize
 
 if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
+    from jaxtyping import Bool, Float, Int, UInt64
+
+Result = TypeVar("Result")
 
 FOLDS = 5
 # Past this size, a domain's mean is known well enough that all count alike.
@@ -25,6 +31,8 @@ _TUNING_BYTES, _TUNING_ROWS = 80 << 20, 200_000
 
 @dataclass(frozen=True)
 class Corpus:
+    """Labelled texts, with their classes and domains as numbers from 0."""
+
     texts: pa.Array
     labels: Int[np.ndarray, " rows"]
     classes: tuple[str, ...]
@@ -66,14 +74,32 @@ class Corpus:
         rows, names = self.domains != domain, self.domain_names
         domains = self.domains[rows] - (self.domains[rows] > domain)
         others = names[:domain] + names[domain + 1 :]
-        return Corpus(self.texts.filter(rows), self.labels[rows], self.classes, domains, others)
+        unlabelled = self.unlabelled[:0]
+        return replace(self.only(rows), domains=domains, domain_names=others, unlabelled=unlabelled)
 
-    def duplicate_groups(self) -> Int[np.ndarray, " rows"]:
-        """As `Tokens.duplicate_groups`, without holding the words of all the texts at once."""
-        keys = ordered_map(
-            lambda batch: tokenize(batch, "unicode").duplicate_keys(), in_batches(self.texts)
-        )
-        return pa.array(np.concatenate(list(keys))).dictionary_encode().indices.to_numpy()
+    @cached_property
+    def keys(self) -> UInt64[np.ndarray, " rows"]:
+        """A hash of each text, which its copies share."""
+        self.map_words(lambda _: None, "unicode")
+        return self.keys
+
+    def map_words(
+        self,
+        function: Callable[[Tokens], Result],
+        tokenizer: Tokenizer,
+        batch_bytes: int = BATCH_BYTES,
+    ) -> list[Result]:
+        """`function` of the words of each batch of texts, without holding all the words at once."""
+
+        def read(texts: pa.Array) -> tuple[Result, np.ndarray | None]:
+            tokens = tokenize(texts, tokenizer)
+            return function(tokens), text_keys(tokens) if tokenizer == "unicode" else None
+
+        batches = track(in_batches(self.texts, batch_bytes), "Reading texts", len(self.texts), len)
+        results, keys = zip(*ordered_map(read, batches), strict=True)
+        if tokenizer == "unicode":  # `keys` would otherwise split all the texts again.
+            vars(self)["keys"] = np.concatenate(keys)
+        return list(results)
 
     def label_counts(
         self, rows: np.ndarray | slice = slice(None)

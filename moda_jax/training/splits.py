@@ -1,4 +1,7 @@
-"""How the producer's rows are split for validation. Copies of a text stay on one side."""
+"""How the producer's rows are split for validation. Copies of a text stay on one side.
+
+Throughout, `copies` gives each row a number that the copies of its text share.
+"""
 
 from __future__ import annotations
 
@@ -28,21 +31,21 @@ class Split:
         return Split(np.ones(rows, bool), np.zeros(rows, bool))
 
 
-def validation_split(duplicate_groups: Int[np.ndarray, " rows"], seed: int) -> Split:
+def validation_split(copies: Int[np.ndarray, " rows"], seed: int) -> Split:
     """One random split, for models that are too slow to train for each fold."""
-    groups = duplicate_groups.max() + 1
+    groups = copies.max() + 1
     count = np.clip(round(_VALIDATION_SHARE * groups), 1, _MOST_VALIDATION_ROWS)
-    held_out = np.random.default_rng(seed).permutation(groups)[duplicate_groups] < count
+    held_out = np.random.default_rng(seed).permutation(groups)[copies] < count
     return Split(~held_out, held_out)
 
 
-def split_by_row(duplicate_groups: Int[np.ndarray, " rows"], seed: int) -> list[Split]:
+def split_by_row(copies: Int[np.ndarray, " rows"], seed: int) -> list[Split]:
     """Random folds that keep copies of a text together."""
-    order = np.random.default_rng(seed).permutation(duplicate_groups.max() + 1)
-    return _splits(order[duplicate_groups] % FOLDS, duplicate_groups)
+    order = np.random.default_rng(seed).permutation(copies.max() + 1)
+    return _splits(order[copies] % FOLDS, copies)
 
 
-def split_by_domain(corpus: Corpus, duplicate_groups: Int[np.ndarray, " rows"]) -> list[Split]:
+def split_by_domain(corpus: Corpus, copies: Int[np.ndarray, " rows"]) -> list[Split]:
     """Folds of whole domains, of like size. There are none unless two domains are large enough."""
     sizes = corpus.domain_sizes
     folds = min(FOLDS, int((sizes >= _SMALLEST_USEFUL_DOMAIN).sum()))
@@ -52,12 +55,12 @@ def split_by_domain(corpus: Corpus, duplicate_groups: Int[np.ndarray, " rows"]) 
     for domain in np.argsort(-sizes, kind="stable"):
         fold_of_domain[domain] = load.argmin()
         load[load.argmin()] += sizes[domain]
-    splits = _splits(fold_of_domain[corpus.domains], duplicate_groups)
+    splits = _splits(fold_of_domain[corpus.domains], copies)
     return splits if len(splits) == folds else []
 
 
-def _splits(folds: np.ndarray, duplicate_groups: np.ndarray) -> list[Split]:
+def _splits(folds: np.ndarray, copies: np.ndarray) -> list[Split]:
     """No copy of a held-out text is trained on."""
     held_out = (folds == fold for fold in np.unique(folds))
-    splits = (Split(~np.isin(duplicate_groups, duplicate_groups[rows]), rows) for rows in held_out)
+    splits = (Split(~np.isin(copies, copies[rows]), rows) for rows in held_out)
     return [split for split in splits if split.train.any()]

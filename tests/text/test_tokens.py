@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from moda_jax.text.copies import copy_groups, text_keys
 from moda_jax.text.tokens import concatenate, tokenize
 
 
@@ -58,4 +59,11 @@ def test_a_text_has_the_same_words_alone_as_in_a_batch(texts, tokenizer):
 
 def test_copies_share_a_group():
     texts = ["Good film. http://a.b/1", "RT @x: good  FILM! 😀", "good book", "", " ", "😀"]
-    assert tokenize(pa.array(texts), "unicode").duplicate_groups.tolist() == [0, 0, 1, 2, 2, 3]
+    assert copy_groups(text_keys(tokenize(pa.array(texts), "unicode"))).tolist() == [
+        0,
+        0,
+        1,
+        2,
+        2,
+        3,
+    ]

@@ -21,8 +21,8 @@ def two_topics(count=200):
 
 @both_alignments
 def test_words_of_one_topic_end_up_together(alignment):
-    # Word 41 is in three copies of one document, and word 42 in three different ones.
-    documents = [*two_topics(), *[[41, 1, 2]] * 2, [2, 1, 41, 41], [42, 1], [42, 2], [42, 3]]
+    # Word 41 is in two documents, and word 42 in three.
+    documents = [*two_topics(), [41, 3], [2, 1, 41, 41], [42, 1], [42, 2], [42, 3]]
     generic, domain = domain_vectors(ragged(documents), GENERIC, KNOWN, alignment=alignment, seed=0)
     assert generic.dtype == domain.dtype == np.float32
     assert np.flatnonzero(domain.any(1)).tolist() == [*range(40), 42]

@@ -58,7 +58,7 @@ def load_base(location: Location, *, classifier: bool = False, cut: bool = False
 
 
 def _load(location: Location, classifier: bool, cut: bool) -> Base:
-    found = described(location)
+    found = cached_settings(location)
     if classifier and not found.classes:
         raise ModaError(
             f"{location} is not a classifier that picks one class for a text. Train one on it "
@@ -80,7 +80,7 @@ def _load(location: Location, classifier: bool, cut: bool) -> Base:
 load_once = lru_cache(maxsize=2)(_load)
 
 
-def described(location: Location) -> Pretrained:
+def cached_settings(location: Location) -> Pretrained:
     """Transformers takes seconds to import, so what it says of a commit is kept in the cache."""
     if not isinstance(location, Pinned):
         return read_pretrained(location)

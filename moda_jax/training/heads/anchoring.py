@@ -9,6 +9,7 @@ import numpy as np
 from moda_jax.instruments.base import Anchor
 from moda_jax.instruments.heads import Heads
 from moda_jax.models.linear import HeadKind
+from moda_jax.transforms import smoothed_shares
 
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
@@ -23,8 +24,7 @@ def anchored(
 ) -> Heads:
     """Fold the source's frequencies, and with DSNorm its `mean`, into the last intercept."""
     # DR's network holds the frequencies, and is left out for an unseen domain.
-    frequencies = np.ones_like(label_counts) if head == "dr" else np.maximum(label_counts, 0.5)
-    frequencies = frequencies / frequencies.sum()
+    frequencies = smoothed_shares(0 * label_counts if head == "dr" else label_counts)
     intercepts, centre = intercepts.copy(), None
     if head == "dsbias":
         intercepts[-1] += np.log(frequencies)

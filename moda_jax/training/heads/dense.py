@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from moda_jax.instruments.heads import Heads
+from moda_jax.training.heads.blocks import BlockMatrix
 from moda_jax.training.heads.fitting import Fitter
-from moda_jax.training.heads.large import fit_on_all
 from moda_jax.training.heads.settings import Setting, Tuning
-from moda_jax.training.heads.tuning import tune_and_fit
+from moda_jax.training.heads.tuning import Job, fit_on_all, tune_and_fit
 
 if TYPE_CHECKING:
     from moda_jax.instruments.networks.network import Network
@@ -37,13 +37,12 @@ def train_dense_heads(
 
     sample = corpus.only(rows)
     fitter = Fitter(sample, (features - mean) @ to_axes)
-    tuned = tune_and_fit(fitter, sample, sample.duplicate_groups(), _TUNING, options)
+    [tuned] = tune_and_fit(fitter, _TUNING, [Job.of(sample, options)])
     if not rows.all():
         for number, block in enumerate(blocks):
             blocks[number] = (block - mean) @ to_axes
-        tuned = fit_on_all(
-            corpus, blocks, np.ones_like(mean), tuned, _TUNING.final_tolerance, options.seed
-        )
+        tuned = fit_on_all(Fitter(corpus, BlockMatrix(blocks)), _TUNING, tuned, options.seed)
+        blocks.clear()  # JAX's caches would keep them.
     weights, intercepts, anchor = tuned.heads(corpus, np.zeros_like(mean))
     weights = np.tensordot(to_axes, weights, 1)
     heads = Heads(weights, intercepts - np.tensordot(mean, weights, 1), anchor)

@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
+from scipy.sparse import issparse
 
 from moda_jax.models.linear import LinearFit
+from moda_jax.runtime.devices import SOLVER_OPTIONS
 from moda_jax.runtime.grid import map_batches
 from moda_jax.runtime.progress import track
 from moda_jax.solvers.logistic import fit_logistic
 from moda_jax.sparse import SparseMatrix
+from moda_jax.training.heads.blocks import BlockMatrix
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -29,6 +32,8 @@ _COLUMNS_PER_BATCH = 16
 
 
 class Problem(NamedTuple):
+    """One head to fit, on the training rows of `split`."""
+
     technique: Technique
     setting: Setting
     split: Split
@@ -36,9 +41,9 @@ class Problem(NamedTuple):
 
 
 class Fitter:
-    """Holds a corpus's features on the device. `ridge_factors` weigh the ridge by feature.
+    """Fits heads to a corpus's features, which are dense, sparse or a `BlockMatrix`.
 
-    An infinite factor leaves a feature out.
+    `ridge_factors` weigh the ridge by feature. An infinite factor leaves a feature out.
     """
 
     def __init__(
@@ -48,7 +53,8 @@ class Fitter:
         ridge_factors: Callable[[Problem], Float[np.ndarray, " features"]] | None = None,
         checkpoints: Path | None = None,
     ) -> None:
-        matrix = features if isinstance(features, np.ndarray) else SparseMatrix.from_scipy(features)
+        matrix = SparseMatrix.from_scipy(features) if issparse(features) else features
+        self.corpus, self._on_host = corpus, isinstance(matrix, BlockMatrix)
         self._shared = jax.device_put((matrix, corpus.labels, corpus.domains))
         self._sizes = len(corpus.classes), len(corpus.domain_names)
         self._ridge_factors = ridge_factors or (lambda _: np.ones(matrix.shape[1]))
@@ -66,23 +72,27 @@ class Fitter:
         for technique, run in groupby(
             problems, lambda p: None if p.technique.convex else p.technique
         ):
-            width = 1 if technique else -(-_COLUMNS_PER_BATCH // columns)
+            width = 1 if technique or self._on_host else -(-_COLUMNS_PER_BATCH // columns)
             waiting = list(run)
             batches = [waiting[start : start + width] for start in range(0, len(waiting), width)]
             padded = (batch + batch[-1:] * (width - len(batch)) for batch in batches)
             arguments = (
-                batch_arguments(
-                    batch, [ridge_of(p, self._ridge_factors(p)) for p in batch], tolerance
+                _batch_arguments(
+                    batch, [_ridge_of(p, self._ridge_factors(p)) for p in batch], tolerance
                 )
                 for batch in padded
             )
-            solver = solver_for(technique, *self._sizes, any(each.setting.l1 for each in waiting))
-            fits = map_batches(solver, self._shared, arguments, self._checkpoints)
+            solver = _solver_for(technique, *self._sizes, any(each.setting.l1 for each in waiting))
+            if self._on_host:  # Devices would only queue for the host's products.
+                compiled = jax.jit(solver, compiler_options=SOLVER_OPTIONS)
+                fits = (jax.device_get(compiled(self._shared, each)) for each in arguments)
+            else:
+                fits = map_batches(solver, self._shared, arguments, self._checkpoints)
             for batch, fit in zip(batches, fits, strict=True):
                 yield from (LinearFit(*(a[..., i] for a in fit)) for i in range(len(batch)))
 
 
-def batch_arguments(
+def _batch_arguments(
     batch: Sequence[Problem], ridges: Sequence[np.ndarray], tolerance: float
 ) -> dict[str, Any]:
     return {
@@ -96,7 +106,7 @@ def batch_arguments(
     }
 
 
-def ridge_of(
+def _ridge_of(
     problem: Problem, factors: Float[np.ndarray, " features"]
 ) -> Float[np.ndarray, " features"]:
     ridge = factors.astype(np.float32)
@@ -105,7 +115,7 @@ def ridge_of(
 
 
 @cache
-def solver_for(
+def _solver_for(
     technique: Technique | None, classes: int, domains: int, has_l1: bool
 ) -> Callable[[Any, dict[str, Any]], LinearFit]:
     """One program serves all the convex techniques, for which `technique` is `None`."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from moda_jax.instruments.heads import Heads
 from moda_jax.stats.probabilities import log_losses
+from moda_jax.text.copies import copy_groups
 from moda_jax.training.corpus import Corpus
 from moda_jax.training.facts import domain_facts
 from moda_jax.training.heads.anchoring import anchored
@@ -25,7 +27,9 @@ if TYPE_CHECKING:
 
 
 class Tuned(NamedTuple):
-    """`fits` holds a Base head if the technique's cannot score alone, and then the technique's.
+    """The setting that tuning chose, and the heads that were fitted with it.
+
+    `fits` holds a Base head if the technique's cannot score alone, and then the technique's.
 
     `correct` says which held-out rows were right: in domain, out of domain as the first head
     scores, and out of domain as the last does. It is NaN where no domain can be held out.
@@ -61,82 +65,113 @@ class Tuned(NamedTuple):
         return options.facts(chosen, chosen_by, converged, domain_facts(corpus, list(correct)))
 
 
+class Job(NamedTuple):
+    """One model to tune and fit: its technique, all its rows, and their folds by row and domain."""
+
+    technique: Technique
+    seed: int
+    whole: Split
+    by_row: tuple[Split, ...]
+    by_domain: tuple[Split, ...] = ()
+
+    @staticmethod
+    def of(corpus: Corpus, options: Options) -> Job:
+        copies, whole = copy_groups(corpus.keys), Split.whole(len(corpus.labels))
+        folds = split_by_row(copies, options.seed), split_by_domain(corpus, copies)
+        return Job(options.technique, options.seed, whole, *map(tuple, folds))
+
+
+class _Trial(NamedTuple):
+    """A head with one setting, fitted once without each of some folds."""
+
+    technique: Technique
+    setting: Setting
+    folds: tuple[Split, ...]
+    seed: int
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [Problem(self.technique, self.setting, fold, self.seed) for fold in self.folds]
+
+
 def tune_and_fit(
-    fitter: Fitter,
-    corpus: Corpus,
-    duplicate_groups: Int[np.ndarray, " rows"],
-    plan: Tuning,
-    options: Options,
-) -> Tuned:
-    technique, seed = options.technique, options.seed
-    splits = {
-        "rows": split_by_row(duplicate_groups, seed),
-        "domains": split_by_domain(corpus, duplicate_groups),
-    }
-    tune_on = plan.hold_out if splits[plan.hold_out] else "rows"
-    by_domain = tune_on == "domains"
-    weights = corpus.balancing_weights() if by_domain else None
-    [(setting, tuned)] = tune(
-        fitter, corpus, plan, [(technique.tuned_as, splits[tune_on])], weights
-    )
+    fitter: Fitter, plan: Tuning, jobs: Sequence[Job], *, for_card: bool = True
+) -> list[Tuned]:
+    """Choose each job's setting by held-out loss, and fit its final heads with it.
 
-    # The final heads share their batches with whatever the card needs and tuning did not measure.
-    heads = technique.heads
-    reported = [(technique, "rows"), (heads[0], "domains"), (technique, "domains")]
-    correct = {(technique.tuned_as, tune_on): tuned}
-    unmeasured = [key for key in dict.fromkeys(reported) if key not in correct]
-    problems = [Problem(each, setting, Split.whole(len(corpus.labels)), seed) for each in heads]
-    problems += [Problem(each, setting, s, seed) for each, by in unmeasured for s in splits[by]]
-
-    fits = fitter.fit(problems, plan.final_tolerance, "Training")
-    final = [next(fits) for _ in heads]
-    for each, by in unmeasured:
-        correct[each, by] = _correct(corpus, _held_out_logits(corpus, fits, splits[by]))
-    return Tuned(technique, setting, by_domain, final, [correct[key] for key in reported])
-
-
-def tune(
-    fitter: Fitter,
-    corpus: Corpus,
-    plan: Tuning,
-    studies: Sequence[tuple[Technique, Sequence[Split]]],
-    weights: Float[np.ndarray, " rows"] | None,
-) -> list[tuple[Setting, Float[np.ndarray, " rows"]]]:
-    """For each technique and its splits: the setting of least held-out loss, and its right rows."""
-    keys = [(technique, tuple(splits)) for technique, splits in studies]
-    distinct = list(dict.fromkeys(keys))
-    problems = [
-        Problem(technique, setting, split)
-        for technique, splits in distinct
-        for setting in plan.settings
-        for split in splits
+    All the jobs share their batches, and no fit is made twice. Without `for_card`, the card
+    gets only the accuracies that tuning measured anyway.
+    """
+    corpus = fitter.corpus
+    by_domain = plan.hold_out == "domains" and all(job.by_domain for job in jobs)
+    weights = corpus.balancing_weights() if by_domain else np.ones(len(corpus.labels))
+    grids = [
+        [
+            _Trial(s.technique.tuned_as, setting, s.by_domain if by_domain else s.by_row, s.seed)
+            for setting in plan.settings
+        ]
+        for s in jobs
     ]
-    fits = fitter.fit(problems, plan.tolerance, "Tuning")
-
-    def trial(setting: Setting, splits: Sequence[Split]) -> tuple[float, Setting, np.ndarray]:
-        logits = _held_out_logits(corpus, fits, splits)
+    trials = list(dict.fromkeys(chain(*grids)))
+    fits = fitter.fit([p for trial in trials for p in trial.problems], plan.tolerance, "Tuning")
+    losses, correct = {}, {}
+    for trial in trials:
+        logits = _held_out_logits(corpus, trial, fits)
         rows = ~np.isnan(logits[:, 0])
-        shares = rows * (1 if weights is None else weights)
-        losses = (log_losses(scale * logits[rows], corpus.labels[rows]) for scale in plan.scales)
-        loss = min((shares[rows] * each).sum() for each in losses)
-        return loss, setting, _correct(corpus, logits)
+        scaled = (log_losses(scale * logits[rows], corpus.labels[rows]) for scale in plan.scales)
+        losses[trial] = min((weights[rows] * each).sum() for each in scaled)
+        correct[trial] = _correct(corpus, logits)
+    settings = [min(grid, key=losses.__getitem__).setting for grid in grids]
 
-    best = {
-        key: min((trial(setting, key[1]) for setting in plan.settings), key=lambda each: each[0])
-        for key in distinct
-    }
-    return [best[key][1:] for key in keys]
+    finals, reported = [], []
+    for (technique, seed, whole, rows, domains), setting in zip(jobs, settings, strict=True):
+        finals.append([_Trial(head, setting, (whole,), seed) for head in technique.heads])
+        measures = ((technique, rows), (technique.heads[0], domains), (technique, domains))
+        reported.append([_Trial(head, setting, folds, seed) for head, folds in measures])
+    unmeasured = [trial for trial in chain(*reported) if for_card and trial not in correct]
+    # DR and GR each have a compiled program of their own, so their fits go together.
+    trials = sorted(
+        dict.fromkeys(chain(*finals, unmeasured)), key=lambda t: (t.technique.convex, t.technique)
+    )
+    problems = [problem for trial in trials for problem in trial.problems]
+    fits, fitted = fitter.fit(problems, plan.final_tolerance, "Training"), {}
+    for trial in trials:
+        if trial in unmeasured:
+            correct[trial] = _correct(corpus, _held_out_logits(corpus, trial, fits))
+        else:
+            fitted[trial] = next(fits)._replace(logits=np.zeros(0))
+
+    unknown = np.full(len(corpus.labels), np.nan, np.float16)
+    return [
+        Tuned(
+            job.technique,
+            setting,
+            by_domain,
+            [fitted[trial] for trial in heads],
+            [correct.get(trial, unknown) for trial in measures],
+        )
+        for job, setting, heads, measures in zip(jobs, settings, finals, reported, strict=True)
+    ]
+
+
+def fit_on_all(fitter: Fitter, plan: Tuning, tuned: Tuned, seed: int) -> Tuned:
+    """Fit the heads that were tuned on a sample of a large corpus again, on all of it."""
+    whole = Split.whole(len(fitter.corpus.labels))
+    problems = [Problem(head, tuned.setting, whole, seed) for head in tuned.technique.heads]
+    fits = fitter.fit(problems, plan.final_tolerance, f"Training on all {len(whole.train):,} rows")
+    return tuned._replace(fits=[fit._replace(logits=np.zeros(0)) for fit in fits])
 
 
 def _held_out_logits(
-    corpus: Corpus, fits: Iterator[LinearFit], splits: Sequence[Split]
+    corpus: Corpus, trial: _Trial, fits: Iterator[LinearFit]
 ) -> Float[np.ndarray, "rows classes"]:
-    """Take one fit per split. Logits are NaN if there are no splits."""
+    """Take the trial's fits from `fits`. A row that no fold holds out gets NaN."""
     logits = np.full((len(corpus.labels), len(corpus.classes)), np.nan, np.float32)
-    for split in splits:
-        logits[split.held_out] = next(fits).logits[split.held_out]
+    for fold in trial.folds:
+        logits[fold.held_out] = next(fits).logits[fold.held_out]
     return logits
 
 
 def _correct(corpus: Corpus, logits: np.ndarray) -> Float[np.ndarray, " rows"]:
-    return np.where(np.isnan(logits[:, 0]), np.nan, logits.argmax(1) == corpus.labels)
+    right = logits.argmax(1) == corpus.labels
+    return np.where(np.isnan(logits[:, 0]), np.nan, right).astype(np.float16)

@@ -26,10 +26,12 @@ def term_evidence(
     each domain's own label frequencies, so a term that only marks a domain earns nothing.
     `presence` comes in blocks of rows.
     """
+    from moda_jax.transforms import smoothed_shares  # Features are made before JAX is imported.
+
     classes = len(corpus.classes)
     counts = corpus.label_counts(train)
     frequencies = counts / np.maximum(counts.sum(1, keepdims=True), 1)
-    pooled = ((counts.sum(0) + 0.5) / (counts.sum() + classes / 2)).astype(np.float32)
+    pooled = smoothed_shares(counts.sum(0)).astype(np.float32)
 
     totals, rows = np.zeros((), np.float32), slice(0, 0)
     for block in presence:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from moda_jax.instruments.linear.instrument import Linear
+from moda_jax.text.copies import copy_groups
 from moda_jax.text.features import Featuriser, learn_featuriser
 from moda_jax.text.tokens import Tokens
 from moda_jax.text.vocabulary import Vocabulary, positions_in
 from moda_jax.training.corpus import Corpus, tokens_of
 from moda_jax.training.facts import TrainingFacts
-from moda_jax.training.heads.fitting import Fitter, Problem
-from moda_jax.training.heads.tuning import Tuned, tune
+from moda_jax.training.heads.fitting import Fitter
+from moda_jax.training.heads.tuning import Job, tune_and_fit
 from moda_jax.training.linear.recipes import recipe_of
 from moda_jax.training.linear.training import assembled, check_terms, mean_row
 from moda_jax.training.options import Options
@@ -62,38 +62,19 @@ def train_without_domains(
         ridge_factors[wide] = np.where(np.isin(np.arange(len(terms)), columns[domain]), 1, np.inf)
         return wide
 
+    wholes = {d: widened(Split.whole(int(rows.sum())), d) for d, rows in sources.items()}
     folds = {
-        (domain, seed): [
+        (domain, seed): tuple(
             widened(split, domain)
-            for split in split_by_row(own_tokens[domain].duplicate_groups, seed)
-        ]
+            for split in split_by_row(copy_groups(corpus.keys[sources[domain]]), seed)
+        )
         for domain, seed in dict.fromkeys((cell.held_out, cell.options.seed) for cell in cells)
     }
+    jobs = [Job(each.technique, each.seed, wholes[d], folds[d, each.seed]) for d, each in cells]
     fitter = Fitter(corpus, features, lambda p: ridge_factors[p.split], options.checkpoints)
-    studies = [(c.options.technique.tuned_as, folds[c.held_out, c.options.seed]) for c in cells]
-    chosen = tune(fitter, corpus, plan, studies, None)
-
-    wholes = {d: widened(Split.whole(int(rows.sum())), d) for d, rows in sources.items()}
-    finals = [
-        [Problem(head, setting, wholes[domain], each.seed) for head in each.technique.heads]
-        for (domain, each), (setting, _) in zip(cells, chosen, strict=True)
-    ]
-    # Grouped by technique, since DR and GR each have a program of their own.
-    problems = sorted(
-        dict.fromkeys(chain(*finals)), key=lambda p: (p.technique.convex, p.technique)
-    )
-    fits = fitter.fit(problems, plan.final_tolerance, "Training")
-    fit_of = {
-        p: fit._replace(logits=fit.logits[:0].copy()) for p, fit in zip(problems, fits, strict=True)
-    }
-
-    for (domain, each), (setting, correct), heads in zip(cells, chosen, finals, strict=True):
+    results = tune_and_fit(fitter, plan, jobs, for_card=False)
+    for (domain, each), tuned in zip(cells, results, strict=True):
         rows, own = sources[domain], columns[domain]
-        unknown = np.full(rows.sum(), np.nan)
-        measured = correct[rows] if each.technique.convex else unknown
-        fitted = [fit_of[head] for head in heads]
-        tuned = Tuned(each.technique, setting, False, fitted, [measured, unknown, unknown]).only(
-            own
-        )
+        tuned = tuned.only(own)._replace(correct=[correct[rows] for correct in tuned.correct])
         mean = mean_row([features[rows]])[own]
         yield assembled(corpus.without(domain), rows[rows], featurisers[domain], mean, tuned, each)

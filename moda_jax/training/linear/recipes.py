@@ -41,7 +41,7 @@ def recipe_of(options: Options) -> Recipe:
     return Recipe(replace(rules, max_terms=options.max_terms or rules.max_terms), tuning)
 
 
-def described(setting: Setting) -> str:
+def setting_in_words(setting: Setting) -> str:
     if setting.l1:
         return f"words, L1 penalty {setting.l1:g}"
     terms = "words, stems and pairs" if setting.pairs else "words and stems"

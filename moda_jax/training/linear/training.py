@@ -10,24 +10,22 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from moda_jax.arrow import in_batches
 from moda_jax.errors import ModaError
 from moda_jax.instruments.linear.instrument import Linear
-from moda_jax.runtime.progress import track
-from moda_jax.runtime.threads import in_background, ordered_map
+from moda_jax.runtime.threads import in_background
 from moda_jax.text.features import Featuriser, TextRules, learn_featuriser
 from moda_jax.text.selection import MIN_DOCUMENTS
-from moda_jax.text.tokens import tokenize
+from moda_jax.text.tokens import concatenate
 from moda_jax.text.vocabulary import PAIR, WORD
-from moda_jax.training.corpus import Corpus, tokens_of
+from moda_jax.training.corpus import Corpus
 from moda_jax.training.facts import TrainingFacts
 from moda_jax.training.heads.settings import Tuning
 from moda_jax.training.linear.evidence import presence_of, term_evidence
-from moda_jax.training.linear.recipes import described, recipe_of
+from moda_jax.training.linear.recipes import recipe_of, setting_in_words
 from moda_jax.training.options import Options
 
 if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
+    from jaxtyping import Bool, Float
     from scipy.sparse import csr_array
 
     from moda_jax.training.heads.fitting import Problem
@@ -54,32 +52,33 @@ def _tuned(
 ) -> tuple[Featuriser, Float[np.ndarray, " terms"], Tuned]:
     # JAX takes about as long to import as the features take to make.
     importing = in_background(partial(import_module, "moda_jax.training.heads.tuning"))
-    featuriser, features, duplicate_groups = _featurise(corpus, rules, options.excluded_terms)
+    tokens = concatenate(corpus.map_words(lambda tokens: tokens, rules.tokenizer))
+    featuriser, features = learn_featuriser(tokens, rules, options.excluded_terms)
+    del tokens
+    check_terms(featuriser)
     importing.result()
     from moda_jax.training.heads.fitting import Fitter
-    from moda_jax.training.heads.tuning import tune_and_fit
+    from moda_jax.training.heads.tuning import Job, tune_and_fit
 
     factors = _ridge_factors(corpus, features, featuriser.vocabulary.kinds == PAIR)
-    tuned = tune_and_fit(
-        Fitter(corpus, features, factors), corpus, duplicate_groups, tuning, options
-    )
+    [tuned] = tune_and_fit(Fitter(corpus, features, factors), tuning, [Job.of(corpus, options)])
     return featuriser, mean_row([features]), tuned
 
 
 def _on_all(
     corpus: Corpus, featuriser: Featuriser, tuned: Tuned, tuning: Tuning, seed: int
 ) -> tuple[Float[np.ndarray, " terms"], Tuned]:
-    from moda_jax.training.heads.large import fit_on_all
+    from moda_jax.training.heads.blocks import BlockMatrix
+    from moda_jax.training.heads.fitting import Fitter
+    from moda_jax.training.heads.tuning import fit_on_all
 
-    batches = track(in_batches(corpus.texts, _BLOCK_BYTES), "Reading texts", len(corpus.texts), len)
-    tokenizer = featuriser.rules.tokenizer
-    blocks = list(
-        ordered_map(lambda batch: featuriser.features(tokenize(batch, tokenizer)), batches)
-    )
+    blocks = corpus.map_words(featuriser.features, featuriser.rules.tokenizer, _BLOCK_BYTES)
     mean, factors = mean_row(blocks), np.ones(len(featuriser.vocabulary))
     if tuned.setting.by_evidence:
         factors /= term_evidence(map(presence_of, blocks), corpus, corpus.labels >= 0)
-    return mean, fit_on_all(corpus, blocks, factors, tuned, tuning.final_tolerance, seed)
+    tuned = fit_on_all(Fitter(corpus, BlockMatrix(blocks), lambda _: factors), tuning, tuned, seed)
+    blocks.clear()  # JAX's caches would keep them.
+    return mean, tuned
 
 
 def mean_row(blocks: Sequence[csr_array]) -> Float[np.ndarray, " terms"]:
@@ -99,7 +98,7 @@ def assembled(
     options: Options,
 ) -> tuple[Linear, TrainingFacts]:
     instrument = Linear(featuriser, *tuned.heads(corpus, mean))
-    facts = tuned.facts(corpus, tuning_rows, options, described(tuned.setting))
+    facts = tuned.facts(corpus, tuning_rows, options, setting_in_words(tuned.setting))
     return instrument, replace(facts, top_words=_top_words(instrument))
 
 
@@ -110,14 +109,6 @@ def check_terms(featuriser: Featuriser) -> Featuriser:
             "Check --text_column, add rows, or put spaces between words if the language has none."
         )
     return featuriser
-
-
-def _featurise(
-    corpus: Corpus, rules: TextRules, excluded_terms: Sequence[str]
-) -> tuple[Featuriser, csr_array, Int[np.ndarray, " rows"]]:
-    tokens = tokens_of(corpus.texts, rules.tokenizer)
-    featuriser, features = learn_featuriser(tokens, rules, excluded_terms)
-    return check_terms(featuriser), features, tokens.duplicate_groups
 
 
 def _ridge_factors(

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from moda_jax.instruments.encoder.model import Model
 from moda_jax.pretrained.families import DOMAIN_WORDS, WORDS
+from moda_jax.text.copies import first_copies, text_keys
 from moda_jax.training.corpus import tokens_of
 from moda_jax.training.vectors.domain import domain_vectors
 
@@ -15,7 +16,7 @@ _ALPHA, _BETA = "transformer/words/fusion/alpha", "transformer/words/fusion/beta
 
 def with_fusion(model: Model, texts: pa.Array, seed: int) -> Model:
     """Add domain vectors of the subwords, at a weight of 0: the model starts as it was."""
-    distinct = texts.take(tokens_of(texts, "unicode").first_copies)
+    distinct = texts.take(first_copies(text_keys(tokens_of(texts, "unicode"))))
     table, documents = model.params[WORDS], model.subwords.numbers(distinct)[0]
     aligned = domain_vectors(
         documents, table, np.ones(len(table), bool), alignment="rotation", seed=seed

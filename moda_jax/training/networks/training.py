@@ -19,6 +19,7 @@ from moda_jax.runtime.checkpoints import Checkpoints, SaveTimer, fingerprint
 from moda_jax.runtime.progress import duration, say, track
 from moda_jax.solvers import descent
 from moda_jax.stats.probabilities import log_losses
+from moda_jax.text.copies import copy_groups
 from moda_jax.training.corpus import Corpus
 from moda_jax.training.facts import domain_facts
 from moda_jax.training.heads.anchoring import anchored
@@ -91,7 +92,7 @@ def train_network(
 
 
 def _best_epoch(run: Run, corpus: Corpus, options: Options) -> _Position:
-    split, schedule = validation_split(corpus.duplicate_groups(), options.seed), run.schedule
+    split, schedule = validation_split(copy_groups(corpus.keys), options.seed), run.schedule
     state, fixed = run.start()
     learning = {name: run.params[name] for name in run.rates}
     at = _Position(0, 0, 0, np.inf, learning, np.full(len(corpus.labels), np.nan))

@@ -12,6 +12,7 @@ from moda_jax.arrow import pc
 from moda_jax.instruments.networks.network import EXAMPLE, Network, Params, initial_params
 from moda_jax.instruments.words import ALPHA, BETA, DOMAIN, GENERIC, Words, word_network
 from moda_jax.models.words import SentenceEncoder
+from moda_jax.text.copies import first_copies, text_keys
 from moda_jax.text.features import TextRules, learn_featuriser
 from moda_jax.text.selection import is_excluded
 from moda_jax.text.vocabulary import positions_in
@@ -84,7 +85,7 @@ def word_tables(corpus: Corpus, options: Options) -> tuple[pa.Array, Params]:
         return words, {GENERIC: generic.astype(np.float16)}
 
     alignment, alpha, beta = BLENDS[options.recipe]
-    documents = WordList(words).numbers_of(tokens)[0].take(tokens.first_copies)
+    documents = WordList(words).numbers_of(tokens)[0].take(first_copies(text_keys(tokens)))
     generic, domain = domain_vectors(
         documents, generic, known, alignment=alignment, seed=options.seed
     )

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, warn
 from moda_jax.io.outputs import PathLike
+from moda_jax.text.copies import first_copies, text_keys
 from moda_jax.text.ragged import Ragged
 from moda_jax.text.vocabulary import positions_in
 from moda_jax.training.corpus import tokens_of
@@ -39,7 +40,7 @@ def embedded_corpus(
     order = np.random.default_rng(seed).permutation(np.flatnonzero(tokens.documents.lengths))
     if not len(order):
         raise ModaError("The texts hold no words. Check --data and --text_column.")
-    rows = np.sort(order[np.unique(tokens.duplicate_groups[order], return_index=True)[1]])
+    rows = np.sort(order[first_copies(text_keys(tokens)[order])])
     documents = tokens.documents.take(rows)
 
     found = generic_vectors(source, tokens.words, generic_words)

@@ -60,8 +60,8 @@ def domain_vectors(
     flatten the generic side, so they are rotated. Both sides get the generic vectors' usual length.
 
     Args:
-        documents: Word numbers, which are rows of `generic`. Documents with the same words count
-            once, and only words in `MIN_DOCUMENTS` of them get a domain vector.
+        documents: One copy of each text, as word numbers, which are rows of `generic`. Only words
+            in `MIN_DOCUMENTS` of them get a domain vector.
         known: The rows of `generic` that hold a vector.
         kernel, ridge, landmarks: As in `fit_kcca`.
     """
@@ -121,9 +121,6 @@ def _lsa_vectors(
 ) -> tuple[Int[np.ndarray, " learned"], Float[np.ndarray, "learned width"]]:
     """The words that are common enough, and their vectors. Columns beyond the rank are zero."""
     counts = word_counts(documents, words)
-    fingerprints = (counts > 0) @ np.random.default_rng(0).uniform(1, 2, words)
-    distinct = np.unique(fingerprints, return_index=True)[1]
-    counts = counts[distinct[fingerprints[distinct] > 0]]
     frequencies = np.bincount(counts.indices, minlength=words)
     learned = np.flatnonzero(frequencies >= MIN_DOCUMENTS)
     weights = counts[:, learned]

@@ -9,6 +9,7 @@ import pyarrow as pa
 from moda_jax.errors import ModaError
 from moda_jax.instruments.base import Instrument
 from moda_jax.instruments.words import DOMAIN, GENERIC, Words
+from moda_jax.text.copies import first_copies, text_keys
 from moda_jax.text.selection import without_terms
 from moda_jax.text.word_list import WordList
 from moda_jax.training.corpus import tokens_of
@@ -23,7 +24,9 @@ def with_own_vectors(
         raise ModaError("This model has no domain vectors of words. Leave out --rebuild_vectors.")
     params = instrument.params
     tokens = tokens_of(without_terms(texts, excluded_terms), "unicode")
-    documents = WordList(instrument.words).numbers_of(tokens)[0].take(tokens.first_copies)
+    documents = (
+        WordList(instrument.words).numbers_of(tokens)[0].take(first_copies(text_keys(tokens)))
+    )
     generic, theirs = (params[name].astype(np.float32) for name in (GENERIC, DOMAIN))
     own = domain_vectors(documents, generic, generic.any(1), alignment="rotation", seed=seed)
     rebuilt = np.where(own.domain.any(1, keepdims=True), own.domain, theirs)
