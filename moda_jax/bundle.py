@@ -24,6 +24,7 @@ from moda_jax.study.names import (
     label_key,
     typed_classes,
 )
+from moda_jax.study.variable import Variable
 from moda_jax.training.facts import TrainingFacts
 
 if TYPE_CHECKING:
@@ -87,6 +88,10 @@ class Bundle:
         if adapted := self.adaptation:
             facts["adapted"] = f"by {adapted.method}, with {adapted.labelled:,} labels"
         return html.panel(f"Bundle: {self.instrument.kind}", html.table((), facts.items(), left=2))
+
+    @property
+    def variable(self) -> Variable:
+        return Variable(self.classes, self.label_type)
 
     def logits(self, reading: Reading) -> Float[np.ndarray, "rows classes"]:
         if self.adapter is None:

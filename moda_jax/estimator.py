@@ -18,7 +18,7 @@ from moda_jax.errors import ModaError, listed
 from moda_jax.io.outputs import PathLike
 from moda_jax.io.tables.columns import Names, strings
 from moda_jax.io.tables.frames import Data
-from moda_jax.study.names import BLANK, class_numbers, typed_classes
+from moda_jax.study.names import BLANK, typed_classes
 from moda_jax.workflows.adapt import adapt
 from moda_jax.workflows.load import BundleLike, load
 from moda_jax.workflows.predict import predict_batches
@@ -144,7 +144,7 @@ class ModaClassifier(ClassifierMixin, BaseEstimator):
 def _labels_of_classes(bundle: Bundle, labels: Sequence[Any] | np.ndarray) -> np.ndarray:
     """Each class as the labels spell it, or as the bundle does if they lack one."""
     distinct = pd.Series(labels).dropna().drop_duplicates().tolist()
-    numbers = class_numbers(strings(distinct), bundle.classes)
+    numbers = bundle.variable.parse(strings(distinct))
     known = [pair for pair in zip(numbers.tolist(), distinct, strict=True) if pair[0] != BLANK]
     label_of = dict(known)
     if twins := [(label, label_of[number]) for number, label in known if label_of[number] != label]:

@@ -1,40 +1,37 @@
-"""Adapting an instrument to a table: fit on the labelled rows, then stream the rest."""
+"""Adapting an instrument to a table: fit on the labelled rows, and score all the others."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.adapting.bias import bias_adapter, fit_bias, matching_adapter, sample_adapter
-from moda_jax.adapting.finetune import fit_finetune
-from moda_jax.adapting.method import Examples
-from moda_jax.adapting.refit import REFITS, SCALE_AND_BIAS, fit_refit
+from moda_jax.adapting.bias import BIAS, bias_adapter, matching_adapter
+from moda_jax.adapting.finetune import FINETUNE
+from moda_jax.adapting.method import Examples, Task
+from moda_jax.adapting.refit import AUTO, REFIT
+from moda_jax.adapting.train_labels import TrainLabels
 from moda_jax.arrow import take_rows
 from moda_jax.errors import ModaError
-from moda_jax.instruments.base import Reading
+from moda_jax.instruments.base import Instrument, Reading
+from moda_jax.models.adapter import Adapter
 from moda_jax.runtime.progress import track
-from moda_jax.stats.probabilities import softmax
+from moda_jax.study.labels import Labels
+from moda_jax.study.variable import Variable
 
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
-    from moda_jax.instruments.base import Instrument
-    from moda_jax.instruments.networks.instrument import Neural
-    from moda_jax.models.adapter import Adapter
-    from moda_jax.study.labels import Extra, Labelling
-
-METHODS = ("auto", "bias", "refit", "finetune")
-_FEWEST_TO_FINETUNE, _MOST_ROWS_FOR_VECTORS = 10, 100_000
+METHODS = {"auto": AUTO, "bias": BIAS, "refit": REFIT, "finetune": FINETUNE}
+_MOST_ROWS_FOR_VECTORS = 100_000
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """One model's predictions for every drawn row, made without that row's label."""
+class OutOfFold(NamedTuple):
+    """One model's class for every drawn row, predicted without that row's label."""
 
     predicted: Int[np.ndarray, " n"]
     instability: float = 0.0
@@ -42,9 +39,14 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Adapted:
-    """`probabilities` are out-of-fold for labelled rows. `unadapted` ones used no label.
+    """An adapted model, and what it says of the table.
 
-    There are none of those after fine-tuning, since the table is read once, by the new layers.
+    Attributes:
+        probabilities: Every row's. Those of labelled rows are out of fold.
+        unadapted: The probabilities before adapting. Fine-tuning reads the table only once, with
+            its new layers, so there are none then.
+        familiarity, lengths: As in `Reading`.
+        out_of_fold: The predictions `before` adapting, by the paper's `bias`, and `after`.
     """
 
     method: str
@@ -54,16 +56,16 @@ class Adapted:
     unadapted: Float[np.ndarray, "rows classes"] | None
     familiarity: Float[np.ndarray, " rows"]
     lengths: Int[np.ndarray, " rows"]
-    held_out: dict[str, HeldOut]
-    converged: bool
+    out_of_fold: dict[str, OutOfFold] = field(default_factory=dict)
+    converged: bool = True
 
 
 def adapt_instrument(
     instrument: Instrument,
     table: pa.Table,
     text_columns: Sequence[str],
-    labelling: Labelling,
-    extra: Extra,
+    labels: Labels,
+    chosen: TrainLabels,
     *,
     method: str,
     prior: Float[np.ndarray, " classes"] | None,
@@ -71,127 +73,126 @@ def adapt_instrument(
     rebuild_vectors: bool,
     seed: int,
 ) -> Adapted:
-    inputs = partial(instrument.inputs, text_columns=text_columns)
-    sample = labelling.answered
-    labelled = pa.concat_arrays([inputs(take_rows(table, sample.drawn)), extra.inputs])
-    if method == "finetune" and len(labelled) < _FEWEST_TO_FINETUNE:
+    how, variable, sample = METHODS[method], labels.variable, labels.answered
+
+    def inputs_of(rows: np.ndarray) -> pa.Array:
+        return instrument.inputs(take_rows(table, rows), text_columns)
+
+    labelled = pa.concat_arrays([inputs_of(sample.draws.rows), chosen.inputs])
+    if len(labelled) < how.fewest_labels:
         raise ModaError(
-            f"Fine-tuning needs {_FEWEST_TO_FINETUNE} labels or more, and got {len(labelled)}. "
+            f"--method={method} needs {how.fewest_labels} labels or more, and got {len(labelled)}. "
             "Label rows from `moda sample`, or use --method=auto."
         )
     # Even with nothing to learn from, this sheds what an earlier consumer added.
-    learned_from = labelled[:0] if method == "bias" else labelled
+    learned_from = labelled if how.weighs_features else labelled[:0]
     instrument, usable = instrument.specialised(learned_from, excluded_terms)
     if rebuild_vectors:
-        some = np.sort(np.random.default_rng(seed).permutation(len(table))[:_MOST_ROWS_FOR_VECTORS])
         from moda_jax.training.vectors.rebuilding import with_own_vectors
 
-        texts = inputs(take_rows(table, some))
-        instrument = with_own_vectors(instrument, texts, excluded_terms, seed)
+        some = np.sort(np.random.default_rng(seed).permutation(len(table))[:_MOST_ROWS_FOR_VECTORS])
+        instrument = with_own_vectors(instrument, inputs_of(some), excluded_terms, seed)
     if not len(labelled):
-        return _without_labels(instrument, _Stream(instrument, table, inputs), prior)
+        return _without_labels(_TableReader(instrument, table, text_columns), variable, prior)
 
-    anchor, fits = instrument.anchor, {}
-    examples, length = _examples(instrument, labelled, usable, sample, extra.labels)
-    drawn_scores = np.zeros((len(labelling.drawn), *instrument.shape[1:]))
-    drawn_scores[~labelling.skipped] = examples.scores[: len(sample.drawn)]
-    skipped = inputs(take_rows(table, labelling.drawn[labelling.skipped]))
-    drawn_scores[labelling.skipped] = instrument.read(skipped).scores
-    # When fine-tuning, the old layers read the labelled rows alone, so those give DSNorm its mean.
-    mean_scores = np.average(examples.scores, 0, examples.weights * examples.trusted)
-    if method == "finetune":
-        start_from = partial(sample_adapter, examples, anchor, mean_scores, prior)
-        tunable = cast("Neural", instrument)
-        instrument, fits[method] = fit_finetune(
-            tunable, labelled, excluded_terms, examples, start_from, seed
-        )
+    examples = _examples(instrument, labelled, sample, chosen.values)
+    drawn_scores = np.zeros((len(labels), *instrument.shape[1:]))
+    drawn_scores[~labels.skipped] = examples.scores[: len(sample)]
+    drawn_scores[labels.skipped] = instrument.read(
+        inputs_of(labels.draws.rows[labels.skipped])
+    ).scores
 
-    stream = _Stream(instrument, table, inputs)
-    if method in ("auto", "refit"):
-        fitted = fit_refit(examples, anchor, REFITS, method == "auto", prior, seed)
-        fits[method] = fitted._replace(adapter=_widened(fitted.adapter, usable, length, instrument))
-    rows = stream.gathered(fits[method].adapter.weights if method in fits else None)
-    if anchor is None:
-        weights = examples.weights * examples.trusted
-        bare = examples._replace(features=examples.features[:, :0], weights=weights)
-        fits["bias"] = fit_refit(bare, None, [SCALE_AND_BIAS], False, prior, seed)
-    else:
-        mean_scores = mean_scores if method == "finetune" else rows.scores.mean(0, dtype=float)
-        fits["bias"] = fit_bias(examples, anchor, mean_scores, prior, seed)
+    # Layers that are about to change read only the labelled rows, so those give DSNorm its mean.
+    reader = None if how.trains_layers else _TableReader(instrument, table, text_columns)
+    sample_mean = partial(np.average, examples.scores, 0, examples.table_weights)
+    mean_scores = reader.mean_scores if reader else sample_mean
+    task = Task(instrument, variable, examples, usable, mean_scores, prior, excluded_terms, seed)
+    fitted = how.fit(task)
+    reader = reader or _TableReader(fitted.instrument, table, text_columns)
+    rows = reader.read(fitted.adapter.weights)
+    baseline = fitted if how is BIAS else BIAS.fit(task)
 
-    fitted, by_bias = fits[method], fits["bias"].adapter.logits(drawn_scores)
     logits = fitted.adapter._replace(weights=None).logits(rows.scores) + rows.features
-    # The sample can stand for the table only if no row is scored by a model that saw it.
-    logits[extra.copies] = fitted.held_out_logits[len(sample.drawn) + extra.copied]
-    logits[sample.drawn] = fitted.held_out_logits[: len(sample.drawn)]
-    by_bias[~labelling.skipped] = fits["bias"].held_out_logits[: len(sample.drawn)]
-    held_out = {
-        "before": HeldOut(drawn_scores[:, 0].argmax(1)),
-        "bias": HeldOut(by_bias.argmax(1), fits["bias"].instability),
-        "after": HeldOut(logits[labelling.drawn].argmax(1), fitted.instability),
-    }
-    unadapted = None if method == "finetune" else softmax(rows.scores[:, 0])
-    converged = all(each.converged for each in fits.values())
-    figures = (softmax(logits), unadapted, rows.familiarity, rows.lengths, held_out, converged)
-    return Adapted(method, instrument, fitted.adapter, *figures)
+    # The sample can stand for the table only if no row is scored by a model that saw its label.
+    logits[chosen.table_rows] = fitted.out_of_fold[len(sample) + chosen.label_of_row]
+    logits[sample.draws.rows] = fitted.out_of_fold[: len(sample)]
+    by_bias = baseline.adapter.logits(drawn_scores)
+    by_bias[~labels.skipped] = baseline.out_of_fold[: len(sample)]
+    return Adapted(
+        method,
+        fitted.instrument,
+        fitted.adapter,
+        variable.expected(logits),
+        None if how.trains_layers else variable.expected(rows.scores[:, 0]),
+        rows.familiarity,
+        rows.lengths,
+        {
+            "before": OutOfFold(variable.predicted(drawn_scores[:, 0])),
+            "bias": OutOfFold(variable.predicted(by_bias), baseline.instability),
+            "after": OutOfFold(variable.predicted(logits[labels.draws.rows]), fitted.instability),
+        },
+        fitted.converged and baseline.converged,
+    )
 
 
-class _Stream:
-    """The whole table's readings. They start at once, while the adapter is fitted."""
+class _TableReader:
+    """Reads the whole table once, on other threads, while an adapter is being fitted."""
 
     def __init__(
-        self, instrument: Instrument, table: pa.Table, inputs: Callable[[pa.Table], pa.Array]
+        self, instrument: Instrument, table: pa.Table, text_columns: Sequence[str]
     ) -> None:
-        readings = instrument.pace.map(lambda batch: instrument.read(inputs(batch)), [table])
+        self.instrument, self._whole = instrument, None
+        readings = instrument.pace.map(
+            lambda batch: instrument.read(instrument.inputs(batch, text_columns)), [table]
+        )
         self._readings = track(readings, "Scoring", len(table), lambda each: len(each.scores))
 
-    def gathered(self, weights: object = None) -> Reading:
-        """Every row's reading, with `features @ weights` in place of the features."""
-        parts = [
-            (scores, np.zeros_like(scores[:, 0]) if weights is None else features @ weights, *rest)
-            for scores, features, *rest in self._readings
-        ]
-        return Reading(*(np.concatenate(each) for each in zip(*parts, strict=True)))
+    def read(self, weights: object = None) -> Reading:
+        """Every row's reading. Features are too large to keep, so it holds `features @ weights`.
+
+        Only the first call's `weights` count.
+        """
+        if self._whole is None:
+            parts = [
+                (
+                    scores,
+                    np.zeros_like(scores[:, 0]) if weights is None else features @ weights,
+                    *rest,
+                )
+                for scores, features, *rest in self._readings
+            ]
+            self._whole = Reading(*(np.concatenate(each) for each in zip(*parts, strict=True)))
+        return self._whole
+
+    def mean_scores(self) -> Float[np.ndarray, "heads classes"]:
+        return self.read().scores.mean(0, dtype=float)
 
 
-def _without_labels(instrument: Instrument, stream: _Stream, prior: np.ndarray | None) -> Adapted:
-    scores, _, familiarity, lengths = stream.gathered()
-    adapter, unadapted = None, softmax(scores[:, 0])
-    if prior is not None and instrument.anchor:
-        adapter = bias_adapter(instrument.anchor, scores.mean(0, dtype=float), prior)
+def _without_labels(reader: _TableReader, variable: Variable, prior: np.ndarray | None) -> Adapted:
+    rows, anchor, adapter = reader.read(), reader.instrument.anchor, None
+    if prior is not None and anchor:
+        adapter = bias_adapter(anchor, reader.mean_scores(), prior)
     elif prior is not None:
-        adapter = matching_adapter(scores, prior)
-    probabilities = softmax(adapter.logits(scores)) if adapter else unadapted
-    figures = (probabilities, unadapted, familiarity, lengths, {}, True)
-    return Adapted("bias" if adapter else "none", instrument, adapter, *figures)
+        adapter = matching_adapter(rows.scores, prior)
+    unadapted = variable.expected(rows.scores[:, 0])
+    return Adapted(
+        "bias" if adapter else "none",
+        reader.instrument,
+        adapter,
+        variable.expected(adapter.logits(rows.scores)) if adapter else unadapted,
+        unadapted,
+        rows.familiarity,
+        rows.lengths,
+    )
 
 
 def _examples(
-    instrument: Instrument,
-    labelled: pa.Array,
-    usable: np.ndarray,
-    sample: Labelling,
-    extra_labels: np.ndarray,
-) -> tuple[Examples, float]:
-    """The examples, and what their features were divided by to make one ridge suit them all."""
-    scores, features, *_ = instrument.read(labelled)
-    # Measured on all features, or the few that few labels allow would be blown up.
-    mean = features.sum(0, dtype=float) / len(labelled)
-    length = max(float((features**2).sum(dtype=float) / len(labelled) - mean @ mean), 1e-6) ** 0.5
-    weights = np.ones(len(labelled))
-    if len(sample.drawn):
-        weights[: len(sample.drawn)] = sample.design.weights * len(sample.drawn)
-    labels = np.concatenate([sample.labels, extra_labels])
-    trusted = np.arange(len(labels)) < (len(sample.drawn) or len(labels))
-    return Examples(scores, features[:, usable] / length, labels, weights, trusted), length
-
-
-def _widened(
-    adapter: Adapter, usable: np.ndarray, length: float, instrument: Instrument
-) -> Adapter:
-    """Spread weights on the usable features over all of the instrument's."""
-    if adapter.weights is None:
-        return adapter
-    weights = np.zeros(instrument.shape[::2], np.float32)
-    weights[usable] = adapter.weights / length
-    return adapter._replace(weights=weights)
+    instrument: Instrument, labelled: pa.Array, sample: Labels, chosen: Int[np.ndarray, " chosen"]
+) -> Examples:
+    """The random sample's rows, followed by those that somebody chose."""
+    reading, weights = instrument.read(labelled), np.ones(len(labelled))
+    if len(sample):
+        weights[: len(sample)] = sample.draws.design.weights * len(sample)
+    labels = np.concatenate([sample.values, chosen])
+    representative = np.arange(len(labels)) < (len(sample) or len(labels))
+    return Examples(labelled, reading.scores, reading.features, labels, weights, representative)

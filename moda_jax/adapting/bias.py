@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from moda_jax.adapting.method import Examples, Fitted
+from moda_jax.adapting.cross_fitting import Folds
+from moda_jax.adapting.method import Fitted, Method, Task
+from moda_jax.adapting.refit import SCALE_AND_BIAS, fit_refit
 from moda_jax.models.adapter import Adapter
 from moda_jax.stats.probabilities import softmax
-from moda_jax.transforms import label_frequencies
+from moda_jax.transforms import smoothed_shares
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -47,41 +48,44 @@ def matching_adapter(
     return Adapter(np.eye(scores.shape[1], dtype=np.float32)[-1], bias.astype(np.float32))
 
 
-def sample_adapter(
-    examples: Examples,
-    anchor: Anchor | None,
-    mean_scores: Float[np.ndarray, "heads classes"],
-    prior: Float[np.ndarray, " classes"] | None,
-    row_weights: np.ndarray | float,
-) -> Adapter:
-    """`bias_adapter` with the frequencies of these rows. With no anchor, only a prior counts."""
-    heads, classes = mean_scores.shape
+def adapter_for_frequencies(task: Task, row_weights: Float[np.ndarray, " rows"]) -> Adapter:
+    """`bias_adapter` with the prior, or else with the label frequencies of the weighted examples.
+
+    Scores of unknown frequencies can only be matched to a prior, and otherwise stay as they are.
+    """
+    examples, anchor, prior = task.examples, task.instrument.anchor, task.prior
+    _, heads, classes = task.instrument.shape
     if anchor is None and prior is not None:
         return matching_adapter(examples.scores, prior)
     if anchor is None:
         return Adapter(np.eye(heads, dtype=np.float32)[-1], np.zeros(classes, np.float32))
     if prior is None:
-        weights = examples.weights * examples.trusted * row_weights
-        prior = np.asarray(label_frequencies(examples.labels, classes, weights=weights))
-    return bias_adapter(anchor, mean_scores, prior)
+        weights = examples.table_weights * row_weights
+        prior = smoothed_shares(weights @ task.variable.outcomes(examples.labels))
+    return bias_adapter(anchor, task.mean_scores(), prior)
 
 
-def fit_bias(
-    examples: Examples,
-    anchor: Anchor,
-    mean_scores: Float[np.ndarray, "heads classes"],
-    prior: Float[np.ndarray, " classes"] | None,
-    seed: int,
-) -> Fitted:
-    """Each half of the labels gives the frequencies that score the other (section 4.4)."""
-    folds = examples.folds(2, seed)
+def fit_bias(task: Task) -> Fitted:
+    """Each half of the labels gives the frequencies that score the other (section 4.4).
 
-    adapter_from = partial(sample_adapter, examples, anchor, mean_scores, prior)
-    adapter = adapter_from(1.0)
+    Scores that do not say which frequencies they contain get a scale and a bias by regression.
+    """
+    examples = task.examples
+    if task.instrument.anchor is None:
+        weighted = examples._replace(weights=examples.table_weights)
+        return fit_refit(task._replace(examples=weighted, usable=task.usable[:0]), [SCALE_AND_BIAS])
+    folds = Folds(task, 2)
     # Doubled, a half is smoothed as much as the whole, and its errors are the whole's.
-    halves = [adapter_from(2.0 * (folds == half)).logits(examples.scores) for half in (0, 1)]
-    right = [logits.argmax(1) == examples.labels for logits in halves]
-    held_out = np.where(folds[:, None] == 0, halves[1], halves[0])
+    halves = [
+        adapter_for_frequencies(task, 2.0 * folds.without(half)).logits(examples.scores)
+        for half in (0, 1)
+    ]
     return Fitted(
-        adapter, held_out, float(np.mean(right[0] != right[1], where=examples.trusted)) / 2
+        task.instrument,
+        adapter_for_frequencies(task, np.ones(len(examples.labels))),
+        folds.out_of_fold(lambda half, rows: halves[half][rows]),
+        folds.share_flipped(*halves) / 2,
     )
+
+
+BIAS = Method(fit_bias)

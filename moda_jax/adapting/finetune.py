@@ -6,56 +6,44 @@ in the refit, the result is the mean of the folds' models, whose errors the esti
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from moda_jax.adapting.method import Examples, Fitted
+from moda_jax.adapting.bias import adapter_for_frequencies
+from moda_jax.adapting.cross_fitting import Folds
+from moda_jax.adapting.method import Fitted, Method, Task
 from moda_jax.models.adapter import Adapter
 from moda_jax.text.selection import without_terms
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-    from jaxtyping import Bool
-
     from moda_jax.instruments.networks.instrument import Neural
 
 _FOLDS = 5
 
 
-def fit_finetune(
-    instrument: Neural,
-    inputs: pa.Array,
-    excluded_terms: Sequence[str],
-    examples: Examples,
-    start_from: Callable[[Bool[np.ndarray, " rows"]], Adapter],
-    seed: int,
-) -> tuple[Neural, Fitted]:
-    """`start_from` gives the last head's bias, as fitted on some rows."""
+def fit_finetune(task: Task) -> Fitted:
     from moda_jax.training.networks.finetuning import blended, finetuned
 
-    folds = examples.folds(min(_FOLDS, len(inputs)), seed)
-    held_out = folds == np.unique(folds)[:, None]
-    starts = [start_from(~rows) for rows in held_out]
+    examples, mean = task.examples, cast("Neural", task.instrument)
+    folds = Folds(task, _FOLDS)
+    training = np.stack([folds.without(fold) for fold in range(_FOLDS)])
+    starts = [adapter_for_frequencies(task, rows) for rows in training]
     biases = np.stack([start.bias for start in starts])
-    models = finetuned(
-        instrument,
-        without_terms(inputs, excluded_terms),
-        examples.labels,
-        examples.weights,
-        ~held_out,
-        biases,
-        seed,
-    )
+    texts = without_terms(examples.inputs, task.excluded_terms)
+    models = finetuned(mean, texts, examples.labels, examples.weights, training, biases, task.seed)
 
-    before, after = (np.zeros(examples.scores[:, 0].shape, np.float32) for _ in range(2))
-    mean = instrument
-    for number, (model, rows) in enumerate(zip(models, held_out, strict=True)):
-        before[rows] = starts[number].logits(examples.scores[rows])
-        after[rows] = model.read(inputs.filter(rows)).scores[:, 0]
-        mean = blended(mean, model, 1 / (number + 1)) if number else model
-    # What all the training changed stands in for what one fold of it does, and is more.
-    flips = (before.argmax(1) == examples.labels) != (after.argmax(1) == examples.labels)
+    def trained_scores(fold: int, rows: np.ndarray) -> np.ndarray:
+        nonlocal mean  # A running mean, so that only two models are held at a time.
+        model = next(models)
+        mean = blended(mean, model, 1 / (fold + 1)) if fold else model
+        return model.read(examples.inputs.filter(rows)).scores[:, 0]
+
+    before = folds.out_of_fold(lambda fold, rows: starts[fold].logits(examples.scores[rows]))
+    after = folds.out_of_fold(trained_scores)
     unchanged = Adapter(np.ones(1, np.float32), np.zeros_like(biases[0]))
-    return mean, Fitted(unchanged, after, float(np.mean(flips, where=examples.trusted)))
+    # Training without a second fold is too slow. All that training changed is an upper bound.
+    return Fitted(mean, unchanged, after, folds.share_flipped(before, after))
+
+
+FINETUNE = Method(fit_finetune, trains_layers=True, fewest_labels=10)

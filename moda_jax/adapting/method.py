@@ -1,45 +1,84 @@
-"""What goes into an adaptation method, and what comes out."""
+"""What goes into a method of adapting, and what comes out."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+
+from moda_jax.instruments.base import Instrument
+from moda_jax.models.adapter import Adapter
+from moda_jax.study.variable import Variable
 
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float, Int
     from scipy.sparse import csr_array
 
-    from moda_jax.models.adapter import Adapter
-
 
 class Examples(NamedTuple):
-    """Labelled rows as an instrument reads them, with only the features an adapter may use.
+    """Labelled rows as an instrument reads them.
 
-    `weights` undo unequal chances of being drawn, and average 1. `trusted` marks the rows that
-    speak for the table: the random sample, or all rows if there is none.
+    `weights` undo unequal chances of being drawn, and average 1. `representative` marks the rows
+    that speak for the table: the random sample, or all rows if there is none.
     """
 
+    inputs: pa.Array
     scores: Float[np.ndarray, "rows heads classes"]
     features: Float[np.ndarray, "rows features"] | csr_array
     labels: Int[np.ndarray, " rows"]
     weights: Float[np.ndarray, " rows"]
-    trusted: Bool[np.ndarray, " rows"]
+    representative: Bool[np.ndarray, " rows"]
 
-    def folds(self, count: int, seed: int) -> Int[np.ndarray, " rows"]:
-        """Each row's fold. Folds are by row: keeping duplicates together breaks coverage."""
-        order = np.random.default_rng(seed).permutation(len(self.labels))
-        return np.argsort(order[np.argsort(~self.trusted[order], kind="stable")]) % count
+    @property
+    def table_weights(self) -> Float[np.ndarray, " rows"]:
+        """The weights under which the examples resemble the table."""
+        return self.weights * self.representative
+
+
+class Task(NamedTuple):
+    """All that a method may use.
+
+    Attributes:
+        usable: The features that an adapter can weigh without giving the labelled texts away.
+        mean_scores: Gives the table's mean scores, for DSNorm. It waits until the table is read.
+        prior: Class shares that the consumer knows from elsewhere.
+    """
+
+    instrument: Instrument
+    variable: Variable
+    examples: Examples
+    usable: Int[np.ndarray, " usable"]
+    mean_scores: Callable[[], Float[np.ndarray, "heads classes"]]
+    prior: Float[np.ndarray, " classes"] | None
+    excluded_terms: Sequence[str]
+    seed: int
 
 
 class Fitted(NamedTuple):
-    """An adapter, and each example's logits from one that was fitted without it.
+    """An adapted model, and each example's logits from a fit that did not see its label.
 
-    `instability` is the share of held-out predictions that turn from right to wrong, or
-    back, when a fold less is trained on.
+    `instability` is the share of those out-of-fold predictions that turn from right to wrong, or
+    back, when the fit loses one more fold. It widens the intervals of accuracy.
     """
 
+    instrument: Instrument
     adapter: Adapter
-    held_out_logits: Float[np.ndarray, "rows classes"]
-    instability: float = 0.0
+    out_of_fold: Float[np.ndarray, "rows classes"]
+    instability: float
     converged: bool = True
+
+
+class Method(NamedTuple):
+    """A way from labelled rows to an adapter and out-of-fold predictions.
+
+    Attributes:
+        weighs_features: Whether the instrument should first gain the labelled rows' features.
+        trains_layers: Whether it changes the instrument, which must then read the table afterwards.
+    """
+
+    fit: Callable[[Task], Fitted]
+    weighs_features: bool = False
+    trains_layers: bool = False
+    fewest_labels: int = 0

@@ -9,6 +9,7 @@ would not be its errors, and the corrected shares would be biased.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -16,11 +17,12 @@ import jax
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from moda_jax.adapting.method import Examples, Fitted
+from moda_jax.adapting.cross_fitting import Folds
+from moda_jax.adapting.method import Examples, Fitted, Method, Task
 from moda_jax.models.adapter import Adapter
 from moda_jax.solvers.refit import Ridges, fit_adapters
 from moda_jax.sparse import SparseMatrix, padded_size
-from moda_jax.stats.probabilities import log_losses, softmax
+from moda_jax.stats.probabilities import softmax
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -42,8 +44,9 @@ class Candidate(NamedTuple):
 
 
 SCALE_AND_BIAS = Candidate(1.0, 0.5, np.inf)
-# From a model that is nearly right to one that the labels must overrule.
-REFITS = (
+# From a model that is nearly right to one that the labels must overrule. These ridges and the
+# temperature were set with `experiments.accuracy`.
+_CANDIDATES = (
     Candidate(32.0, 8.0, np.inf),
     Candidate(16.0, 2.0, np.inf),
     Candidate(16.0, 4.0, 1.0),
@@ -55,22 +58,17 @@ _MARKER = 3.0  # Large, so that the ridge on its weight hardly counts.
 _TEMPERATURE = 2.0
 
 
-def fit_refit(
-    examples: Examples,
-    anchor: Anchor | None,
-    candidates: Sequence[Candidate],
-    or_unadapted: bool,
-    prior: Float[np.ndarray, " classes"] | None,
-    seed: int,
-) -> Fitted:
-    """Blend the candidates, and the unadapted model if asked, by their held-out likelihood."""
-    rows = len(examples.labels)
-    folds = examples.folds(_FOLDS, seed)
-    training = np.stack([~np.isin(folds, left_out) for left_out in _LEFT_OUT], 1)
-    start, score_variance = _starting_point(examples, anchor, prior)
+def fit_refit(task: Task, candidates: Sequence[Candidate], or_unadapted: bool = False) -> Fitted:
+    """Blend the candidates, and the unadapted model if asked, by their out-of-fold likelihood."""
+    examples, folds = task.examples, Folds(task, _FOLDS)
+    rows, training = len(examples.labels), np.stack([folds.without(*f) for f in _LEFT_OUT], 1)
+    start, score_variance = _starting_point(examples, task.instrument.anchor, task.prior)
+    # Measured on all features, or the few that few labels allow would be blown up.
+    length = _typical_length(examples.features)
     # Rows that somebody chose have a class balance of their own. A marker feature takes it up.
-    marker = _MARKER * ~examples.trusted
-    features, to_features = _conditioned(_with_column(examples.features, marker))
+    marker = _MARKER * ~examples.representative
+    usable = examples.features[:, task.usable] / length
+    features, to_features = _conditioned(_with_column(usable, marker))
 
     padding = (0, features.shape[0] - rows)
     scores = np.pad(examples.scores, (padding, (0, 0), (0, 0)))
@@ -92,40 +90,53 @@ def fit_refit(
         adapters.append(unadapted)
         logits.append(np.broadcast_to(examples.scores[:, 0, :, None], logits[0].shape))
 
-    blends, held_out, instability = _cross_fit(np.stack(logits, -1), examples, folds)
+    blends, out_of_fold, instability = _blended(np.stack(logits, -1), task, folds)
     scale, bias, coefficients = jax.tree.map(
         lambda *parts: (np.stack(parts, -1) * blends / _FOLDS).sum((-2, -1)).astype(np.float32),
         *adapters,
     )
-    adapter = Adapter(scale, bias, to_features(coefficients)[:-1] if coefficients.any() else None)
-    return Fitted(adapter, held_out, instability, converged)
+    all_weights = None
+    if coefficients.any():
+        all_weights = np.zeros(task.instrument.shape[::2], np.float32)
+        all_weights[task.usable] = to_features(coefficients)[:-1] / length
+    adapter = Adapter(scale, bias, all_weights)
+    return Fitted(task.instrument, adapter, out_of_fold, instability, converged)
 
 
-def _cross_fit(
-    logits: Float[np.ndarray, "rows classes subsets candidates"],
-    examples: Examples,
-    folds: np.ndarray,
+REFIT = Method(partial(fit_refit, candidates=_CANDIDATES), weighs_features=True)
+AUTO = Method(partial(fit_refit, candidates=_CANDIDATES, or_unadapted=True), weighs_features=True)
+
+
+def _blended(
+    logits: Float[np.ndarray, "rows classes subsets candidates"], task: Task, folds: Folds
 ) -> tuple[Float[np.ndarray, "folds candidates"], Float[np.ndarray, "rows classes"], float]:
-    rows = np.arange(len(folds))
+    """Each fold's weights for the candidates, the out-of-fold logits, and their instability."""
 
     def also_without(*left_out: int) -> Float[np.ndarray, "rows classes candidates"]:
         """Each row's logits from the fits that missed its own fold and these."""
-        subsets = [_LEFT_OUT.index(tuple(sorted({own, *left_out}))) for own in range(_FOLDS)]
-        return logits[rows, :, np.take(subsets, folds)]
+        return folds.out_of_fold(
+            lambda own, rows: logits[rows, :, _LEFT_OUT.index(tuple(sorted({own, *left_out})))]
+        )
 
     def blend_without(fold: int) -> Float[np.ndarray, " candidates"]:
-        judges = examples.weights * examples.trusted * (folds != fold)
-        losses = judges @ log_losses(also_without(fold), examples.labels)
+        judges = task.examples.table_weights * folds.without(fold)
+        losses = judges @ task.variable.losses(also_without(fold), task.examples.labels)
         return softmax(-losses[None] / _TEMPERATURE)[0]
 
     blends = np.stack([blend_without(fold) for fold in range(_FOLDS)])
-    held_out, *with_less = (
-        np.einsum("nkc,nc->nk", also_without(*left_out), blends[folds])
+    out_of_fold, *with_less = (
+        np.einsum("nkc,nc->nk", also_without(*left_out), blends[folds.of_row])
         for left_out in [(), *_LEFT_OUT[:_FOLDS]]
     )
-    right = held_out.argmax(1) == examples.labels
-    flips = sum((each.argmax(1) == examples.labels) != right for each in with_less) / (_FOLDS - 1)
-    return blends, held_out.astype(np.float32), float(np.mean(flips, where=examples.trusted))
+    flipped = sum(folds.share_flipped(out_of_fold, each) for each in with_less)
+    return blends, out_of_fold.astype(np.float32), flipped / (_FOLDS - 1)
+
+
+def _typical_length(features: np.ndarray | csr_array) -> float:
+    """The rows' root-mean-square distance from their mean. Ridges are stated for a length of 1."""
+    rows = cast(tuple[int, int], features.shape)[0]
+    mean = features.sum(0, dtype=float) / rows
+    return max(float((features**2).sum(dtype=float) / rows - mean @ mean), 1e-6) ** 0.5
 
 
 def _starting_point(

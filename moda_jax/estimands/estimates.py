@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import TYPE_CHECKING
@@ -10,13 +9,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import moda_jax
-from moda_jax.estimands.performance import Performance, performance
+from moda_jax.estimands.metrics import (
+    CalibrationBin,
+    Metrics,
+    calibration,
+    confusion_matrix,
+    metrics_on_table,
+    refit_inflation,
+)
 from moda_jax.estimands.shares import Budget, Difference, Group, ShareEstimator, differences
 from moda_jax.estimands.warnings import warnings_for
 from moda_jax.stats.design import members_of
 from moda_jax.stats.intervals import Interval
-from moda_jax.stats.metrics import CalibrationBin, calibration, confusion_matrix, refit_inflation
-from moda_jax.study.labels import Agreement, Labelling
+from moda_jax.study.labels import Labels
+from moda_jax.study.variable import Agreement
 
 if TYPE_CHECKING:
     from jaxtyping import Int
@@ -49,7 +55,7 @@ class Estimates:
     warnings: list[str]
     groups: dict[str, Group] | None
     differences: list[Difference] | None
-    metrics: dict[str, Performance] | None
+    metrics: dict[str, Metrics] | None
     confusion: list[list[int]] | None
     calibration: list[CalibrationBin] | None
     budget: list[Budget] | None
@@ -61,8 +67,7 @@ class Estimates:
 
 def estimate(
     adapted: Adapted,
-    labelling: Labelling,
-    classes: Sequence[str],
+    labels: Labels,
     by: tuple[list[str], Int[np.ndarray, " rows"]] | None,
     *,
     train_labels: int,
@@ -71,8 +76,8 @@ def estimate(
     settings: Settings,
 ) -> Estimates:
     """`by` holds the groups' names and each row's group."""
-    rows, sample = len(adapted.probabilities), labelling.answered
-    estimator = ShareEstimator(adapted.probabilities, labelling, classes, level)
+    rows, sample = len(adapted.probabilities), labels.answered
+    estimator = ShareEstimator(adapted.probabilities, labels, level)
     whole = estimator.group(np.arange(rows))
     groups = None
     if by is not None:
@@ -81,17 +86,17 @@ def estimate(
     metrics = accuracy = confusion = bins = budget = None
     if whole.corrected:
         metrics = {
-            name: performance(labelling, model.predicted, model.instability, classes, level)
-            for name, model in adapted.held_out.items()
+            name: metrics_on_table(labels, *model, level)
+            for name, model in adapted.out_of_fold.items()
         }
-        accuracy = metrics["after"].accuracy
-        probabilities = adapted.probabilities[sample.drawn]
-        predicted = probabilities.argmax(1)
-        confusion = confusion_matrix(sample.labels, predicted, len(classes)).tolist()
-        bins = calibration(sample.labels, probabilities, sample.design.weights, level)
-        inflation = refit_inflation(
-            predicted == sample.labels, adapted.held_out["after"].instability
+        accuracy, after = metrics["after"].accuracy, adapted.out_of_fold["after"]
+        probabilities, predicted = (
+            adapted.probabilities[sample.draws.rows],
+            after.predicted[~labels.skipped],
         )
+        confusion = confusion_matrix(sample.values, predicted, len(whole.shares)).tolist()
+        bins = calibration(sample.values, probabilities, sample.draws.design.weights, level)
+        inflation = refit_inflation(predicted == sample.values, after.instability)
         budget = estimator.budget(accuracy.estimate, inflation)
 
     return Estimates(
@@ -102,16 +107,18 @@ def estimate(
         method=adapted.method,
         rows=rows,
         labelled=whole.labelled,
-        skipped=int(labelling.skipped.sum()),
+        skipped=int(labels.skipped.sum()),
         train_labels=train_labels,
-        warnings=list(warnings_for(adapted, labelling, classes, by[1] if by else None)),
+        warnings=list(
+            warnings_for(adapted, labels, settings.sample_plan is not None, by[1] if by else None)
+        ),
         groups=groups,
         differences=None if groups is None else differences(groups),
         metrics=metrics,
         confusion=confusion,
         calibration=bins,
         budget=budget,
-        agreement=labelling.agreement,
+        agreement=labels.agreement,
         seed=seed,
         settings=settings,
         versions={

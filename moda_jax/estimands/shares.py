@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from moda_jax.stats.design import Design, planned_design
-from moda_jax.stats.intervals import Interval, difference, wilson
-from moda_jax.stats.shares import Shares, estimate_shares, prediction_weight, share_ends
+from moda_jax.estimands.estimand import Corrected, Estimand, prediction_weight
+from moda_jax.stats.design import planned_design
+from moda_jax.stats.intervals import Interval, corrected_share_interval, difference, wilson
+from moda_jax.study.labels import Labels
 
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
-    from moda_jax.study.labels import Labelling
 
 _BUDGETS = (500, 1000, 2000)
 _MOST_GROUPS_FOR_ALL_PAIRS = 30
@@ -51,73 +50,69 @@ class Budget:
 
 
 class ShareEstimator:
+    """Class shares among any rows of a table, from every row's probabilities and some labels."""
+
     def __init__(
-        self,
-        probabilities: Float[np.ndarray, "rows classes"],
-        labelling: Labelling,
-        classes: Sequence[str],
-        level: float,
+        self, probabilities: Float[np.ndarray, "rows classes"], labels: Labels, level: float
     ) -> None:
-        self._probabilities, self._labelling = probabilities, labelling
-        self._classes, self._level = classes, level
-        sample = labelling.answered
+        self._probabilities, self._labels, self._level = probabilities, labels, level
+        self._variable, sample = labels.variable, labels.answered
         self._weight = 0.0
-        if len(sample.drawn):
-            predicted = probabilities[sample.drawn].astype(float)
-            self._weight = prediction_weight(self._one_hot(sample), predicted, sample.design)
+        if len(sample):
+            predicted = probabilities[sample.draws.rows].astype(float)
+            outcomes = self._variable.outcomes(sample.values)
+            self._weight = prediction_weight(outcomes, predicted, sample.draws.design)
 
     def group(self, rows: Int[np.ndarray, " members"]) -> Group:
         """Shares among some rows, corrected with those rows' labels alone."""
-        labelling = self._labelling
-        labelled = int(np.isin(labelling.answered.drawn, rows).sum())
+        labels, classes = self._labels, self._variable.classes
+        labelled = int(np.isin(labels.answered.draws.rows, rows).sum())
         if not labelled:
-            counts = np.bincount(self._probabilities[rows].argmax(1), minlength=len(self._classes))
-            shares = [Interval(float(count / len(rows))) for count in counts]
-            return Group(len(rows), 0, False, dict(zip(self._classes, shares, strict=True)))
+            predicted = self._variable.predicted(self._probabilities[rows])
+            counted = (np.bincount(predicted, minlength=len(classes)) / len(rows)).tolist()
+            return Group(
+                len(rows), 0, False, dict(zip(classes, map(Interval, counted), strict=True))
+            )
 
-        estimate, ends, _ = self._estimate(labelling.answered, rows)
-        if labelling.skipped.any():  # None of the skipped rows may be of a class, or all.
-            low, _ = self._estimate(labelling, rows, skipped_outcome=0).ends
-            _, high = self._estimate(labelling, rows, skipped_outcome=1).ends
+        (estimate, _), ends = self._estimate(labels.answered, rows)
+        if labels.skipped.any():  # None of the skipped rows may be of a class, or all.
+            _, (low, _) = self._estimate(labels, rows, skipped_outcome=0)
+            _, (_, high) = self._estimate(labels, rows, skipped_outcome=1)
             ends = np.stack([np.minimum(ends[0], low), np.maximum(ends[1], high)])
-        unreached = labelling.unreached[labelling.strata[rows]].mean()
-        ends = ends * (1 - unreached) + [[0], [unreached]]
+        unreached = float(np.mean(~labels.draws.reached[rows]))
+        ends = ends * (1 - unreached) + np.array([[0], [unreached]])
         estimate = np.maximum(estimate, 0) / np.maximum(estimate, 0).sum()
         shares = map(Interval.spanning, estimate, ends.T)
-        return Group(len(rows), labelled, True, dict(zip(self._classes, shares, strict=True)))
+        return Group(len(rows), labelled, True, dict(zip(classes, shares, strict=True)))
 
     def budget(self, accuracy: float, accuracy_ratio: float) -> list[Budget]:
         """Widths if the sample were extended and the model got no better."""
-        strata, sample = self._labelling.strata, self._labelling.answered
-        estimate, _, ratio = self._estimate(sample, np.arange(len(strata)))
+        sample, classes = self._labels.answered, self._variable.classes
+        strata = sample.draws.strata
+        corrected, _ = self._estimate(sample, np.arange(len(strata)))
         budgets = []
         for labels in sorted({min(each, len(strata)) for each in _BUDGETS}):
-            if labels > len(sample.drawn):
+            if labels > len(sample):
                 design = planned_design(np.bincount(strata), labels)
-                widths = np.ptp(share_ends(estimate, ratio, design, self._level), axis=0).tolist()
+                ends = corrected_share_interval(*corrected, design, self._level)
+                widths = dict(zip(classes, np.ptp(ends, axis=0).tolist(), strict=True))
                 variance = accuracy_ratio * design.unit_variance
                 width = float(np.ptp(wilson(accuracy, variance, self._level)))
-                budgets.append(Budget(labels, width, dict(zip(self._classes, widths, strict=True))))
+                budgets.append(Budget(labels, width, widths))
         return budgets
 
-    def _estimate(self, sample: Labelling, rows: np.ndarray, skipped_outcome: int = 0) -> Shares:
-        inside = np.isin(sample.drawn, rows)
-        drawn, outcomes = sample.drawn[inside], self._one_hot(sample, skipped_outcome)[inside]
-        rows = rows[~sample.unreached[sample.strata[rows]]]
-        design = Design.of(
-            sample.strata[drawn], np.bincount(sample.strata[rows]), sample.probabilities[inside]
-        )
-        predicted = self._probabilities[drawn].astype(float)
-        mean_predicted = self._probabilities[rows].mean(0, dtype=float)
-        return estimate_shares(
-            outcomes, predicted, mean_predicted, self._weight, design, self._level
-        )
-
-    def _one_hot(
-        self, sample: Labelling, skipped_outcome: int = 0
-    ) -> Float[np.ndarray, "n classes"]:
-        one_hot = np.eye(len(self._classes))[sample.labels]
-        return np.where(sample.skipped[:, None], skipped_outcome, one_hot)
+    def _estimate(
+        self, sample: Labels, rows: np.ndarray, skipped_outcome: int = 0
+    ) -> tuple[Corrected, Float[np.ndarray, "2 classes"]]:
+        rows = rows[sample.draws.reached[rows]]
+        inside, design = sample.draws.design_within(rows)
+        outcomes = self._variable.outcomes(sample.values)
+        corrected = Estimand(
+            np.where(sample.skipped[:, None], skipped_outcome, outcomes)[inside],
+            self._weight * self._probabilities[sample.draws.rows[inside]].astype(float),
+            self._weight * self._probabilities[rows].mean(0, dtype=float),
+        ).corrected(design)
+        return corrected, corrected_share_interval(*corrected, design, self._level)
 
 
 def differences(groups: dict[str, Group]) -> list[Difference]:
@@ -141,10 +136,10 @@ def differences(groups: dict[str, Group]) -> list[Difference]:
 
 
 def corrected_outcomes(
-    probabilities: Float[np.ndarray, "rows classes"], sample: Labelling
+    probabilities: Float[np.ndarray, "rows classes"], sample: Labels
 ) -> Float[np.ndarray, "rows classes"]:
-    """`p + labelled * (y - p) / inclusion probability`, whose regressions are unbiased."""
-    corrected = probabilities.copy()
-    errors = np.eye(probabilities.shape[1])[sample.labels] - probabilities[sample.drawn]
-    corrected[sample.drawn] += errors / sample.probabilities[:, None]
+    """`p + labelled * (y - p) / inclusion probability`: an unbiased outcome for a regression."""
+    corrected, draws = probabilities.copy(), sample.draws
+    errors = sample.variable.outcomes(sample.values) - probabilities[draws.rows]
+    corrected[draws.rows] += errors / draws.probabilities[:, None]
     return corrected

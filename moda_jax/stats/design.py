@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from jaxtyping import Float, Int
+    from jaxtyping import Bool, Float, Int
 
 # A table that its owner shuffled or split with the same seed must not line up with the draw.
 _STREAM = int.from_bytes(b"moda")
@@ -27,16 +27,9 @@ def draw_order(strata: Int[np.ndarray, " rows"], seed: int) -> Int[np.ndarray, "
     return by_stratum[np.argsort(turns, kind="stable")]
 
 
-def inclusion_probabilities(
-    strata: Int[np.ndarray, " rows"], drawn: Int[np.ndarray, " n"]
-) -> Float[np.ndarray, " n"]:
-    sizes = np.bincount(strata)
-    return (np.bincount(strata[drawn], minlength=len(sizes)) / np.maximum(sizes, 1))[strata[drawn]]
-
-
 @dataclass(frozen=True)
 class Design:
-    """A stratified random sample without replacement.
+    """A stratified random sample without replacement, as estimates need to know it.
 
     `weights` sum to 1, and `undrawn` is each row's finite-population correction.
     """
@@ -51,25 +44,30 @@ class Design:
         sizes: Int[np.ndarray, " strata"],
         probabilities: Float[np.ndarray, " n"],
     ) -> Design:
-        """The design for a set of rows, of which each stratum holds `sizes`.
+        """The design of rows drawn with these `probabilities` from strata of these `sizes`.
 
-        Where a stratum has too few drawn rows to show its variance, the strata are pooled
-        and the rows keep their inclusion `probabilities`.
+        Rows weigh the inverse of their probability, scaled so that each stratum weighs its size
+        (post-stratification). Where one has too few rows to show its variance, all are pooled.
         """
-        drawn = np.bincount(strata, minlength=len(sizes))
-        if (drawn >= np.minimum(sizes, 2)).all():
-            probabilities = drawn[strata] / sizes[strata]
-            undrawn = 1 - probabilities
+        weights = 1 / probabilities
+        if (np.bincount(strata, minlength=len(sizes)) >= np.minimum(sizes, 2)).all():
+            weights *= sizes[strata] / np.bincount(strata, weights)[strata]
+            undrawn = np.maximum(1 - 1 / weights, 0)
         else:
             undrawn = np.full(len(strata), 1 - len(strata) / sizes.sum())
             strata = np.zeros_like(strata)
-        return Design(strata, (1 / probabilities) / (1 / probabilities).sum(), undrawn)
+        return Design(strata, weights / weights.sum(), undrawn)
 
     @staticmethod
     def unlimited(probabilities: Float[np.ndarray, " n"]) -> Design:
         """A sample of an endless supply, whose rows were drawn with these relative chances."""
         weights = (1 / probabilities) / (1 / probabilities).sum()
         return Design(np.zeros(len(weights), int), weights, np.ones(len(weights)))
+
+    def only(self, rows: Bool[np.ndarray, " n"]) -> Design:
+        """Some of the drawn rows, as a sample of a subpopulation whose size is not known."""
+        weights = self.weights[rows]
+        return Design(np.zeros(len(weights), int), weights / weights.sum(), self.undrawn[rows])
 
     @property
     def unit_variance(self) -> float:
@@ -78,11 +76,11 @@ class Design:
 
     def variance(self, values: Float[np.ndarray, "n k"]) -> Float[np.ndarray, " k"]:
         """The estimated variance of `weights @ values`, by linearisation."""
-        terms = self.weights[:, None] * (values - self.weights @ values)
-        drawn = np.bincount(self.strata)[self.strata]
-        totals = np.zeros((self.strata.max() + 1, values.shape[1]))
-        np.add.at(totals, self.strata, terms)
-        deviations = terms - totals[self.strata] / drawn[:, None]
+        strata, weights = self.strata, self.weights[:, None]
+        drawn, totals = np.bincount(strata)[strata], np.zeros((strata.max() + 1, values.shape[1]))
+        np.add.at(totals, strata, weights * values)
+        means = totals[strata] / np.bincount(strata, self.weights)[strata, None]
+        deviations = weights * (values - means)
         return (self.undrawn * drawn / np.maximum(drawn - 1, 1)) @ deviations**2
 
 

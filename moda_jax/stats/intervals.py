@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import betaincinv
 
+from moda_jax.stats.design import Design
+
 if TYPE_CHECKING:
     from jaxtyping import Float
 
@@ -83,3 +85,22 @@ def difference(first: Interval, second: Interval) -> Interval:
     below = np.hypot(first.estimate - low_1, high_2 - second.estimate)
     above = np.hypot(high_1 - first.estimate, second.estimate - low_2)
     return Interval.spanning(estimate, (estimate - below, estimate + above))
+
+
+def corrected_share_interval(
+    estimate: Float[np.ndarray, " classes"],
+    variance_ratio: Float[np.ndarray, " classes"],
+    design: Design,
+    level: float,
+) -> Float[np.ndarray, "2 classes"]:
+    """The intervals of shares, for a sample that was drawn or one that is only planned."""
+    low, high = share_interval(estimate, variance_ratio * design.unit_variance, level)
+
+    # A near-perfect model, or a heavy stratum, may show no error and so no variance. Each end
+    # allows at least for the errors that a sample can miss among the rows on that side.
+    inside = np.clip(estimate, 0, 1)
+    heaviest = (design.weights * design.undrawn).max()
+    below, above = (
+        side * wilson(0.0, heaviest / (side + 1e-12), level)[1] for side in (inside, 1 - inside)
+    )
+    return np.stack([np.minimum(low, inside - below), np.maximum(high, inside + above)])

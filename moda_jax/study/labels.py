@@ -1,98 +1,85 @@
-"""Which rows of the consumer's table were drawn, and what they were labelled."""
+"""The coders' labels for the drawn rows: as they were typed, and as values of a variable."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
+from moda_jax.arrow import pc
 from moda_jax.errors import ModaError
-from moda_jax.stats.agreement import krippendorff_alpha, majority
-from moda_jax.stats.design import Design, inclusion_probabilities
-from moda_jax.study.names import BLANK, class_numbers, was_coded
+from moda_jax.io.tables.columns import MISSING_MARKS
+from moda_jax.study.draws import Draws
+from moda_jax.study.names import BLANK
+from moda_jax.study.variable import Agreement, Variable
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-    from jaxtyping import Bool, Float, Int
-
-    from moda_jax.study.sheets import Returned
+    from jaxtyping import Bool, Int
 
 
 @dataclass(frozen=True)
-class Agreement:
-    coders: int
-    rows_coded_twice: int
-    krippendorff_alpha: float | None
+class Labels:
+    """One value for each drawn row. It is `BLANK` where every coder skipped the row."""
 
-
-@dataclass(frozen=True)
-class Labelling:
-    """A random sample of a table's rows. A label is `BLANK` where a drawn row was skipped.
-
-    `verified` says that Moda drew the sample itself, so it is known to be random.
-    """
-
-    strata: Int[np.ndarray, " rows"]
-    drawn: Int[np.ndarray, " n"]
-    labels: Int[np.ndarray, " n"]
-    verified: bool = False
+    variable: Variable
+    draws: Draws
+    values: Int[np.ndarray, " n"]
     agreement: Agreement | None = None
 
-    @staticmethod
-    def from_column(cells: pa.Array, classes: Sequence[str]) -> Labelling:
-        labels = class_numbers(cells, classes)
-        drawn = np.flatnonzero(was_coded(cells, labels))
-        return Labelling(np.zeros(len(labels), int), drawn, labels[drawn])
-
-    @staticmethod
-    def from_samples(returned: Returned, classes: Sequence[str], seed: int) -> Labelling:
-        """The sample ends at the last row that anybody labelled."""
-        coded = np.stack([class_numbers(cells, classes) for cells in returned.labels])
-        if (coded == BLANK).all():
-            raise ModaError("The file given as --labels has no label yet. Fill it in, and save it.")
-        end = np.flatnonzero(np.any([*map(was_coded, returned.labels, coded)], 0)).max() + 1
-        votes = (coded[:, :end, None] == np.arange(len(classes))).sum(0)
-        agreement = None
-        if len(coded) > 1:
-            agreement = Agreement(
-                len(coded), int((votes.sum(1) > 1).sum()), krippendorff_alpha(votes)
-            )
-        return Labelling(
-            returned.strata, returned.drawn[:end], majority(votes, seed), True, agreement
-        )
+    def __len__(self) -> int:
+        return len(self.values)
 
     @property
     def skipped(self) -> Bool[np.ndarray, " n"]:
-        return self.labels == BLANK
+        return self.values == BLANK
 
     @cached_property
-    def answered(self) -> Labelling:
+    def answered(self) -> Labels:
         """The sample without its skipped rows."""
         kept = ~self.skipped
-        return self if kept.all() else Labelling(self.strata, self.drawn[kept], self.labels[kept])
-
-    @cached_property
-    def probabilities(self) -> Float[np.ndarray, " n"]:
-        return inclusion_probabilities(self.strata, self.drawn)
-
-    @cached_property
-    def design(self) -> Design:
-        return Design.of(self.strata[self.drawn], np.bincount(self.strata), self.probabilities)
-
-    @cached_property
-    def unreached(self) -> Bool[np.ndarray, " strata"]:
-        """The strata that labelling stopped short of."""
-        return np.bincount(self.strata[self.drawn], minlength=self.strata.max() + 1) == 0
+        return replace(self, draws=self.draws.only(kept), values=self.values[kept])
 
 
 @dataclass(frozen=True)
-class Extra:
-    """Labelled rows that were not drawn at random. The table's rows `copies` repeat `copied`."""
+class Answers:
+    """What each coder typed for the rows that were put before them.
 
-    inputs: pa.Array
-    labels: Int[np.ndarray, " extra"]
-    copies: Int[np.ndarray, " copies"]
-    copied: Int[np.ndarray, " copies"]
+    Attributes:
+        offered: Those rows. For a table's own label column, they are all of its rows.
+        cells: For each coder, a text for each of those rows.
+        in_order: Whether coders worked from the top down. An empty cell above the last filled one
+            is then a skipped row, and otherwise a row that was not drawn.
+        plan: How Moda drew the rows, if it did. Any other labels are only said to be random.
+    """
+
+    offered: Draws
+    cells: list[pa.Array]
+    in_order: bool = False
+    plan: str | None = None
+
+    @staticmethod
+    def in_column(cells: pa.Array) -> Answers:
+        rows = len(cells)
+        return Answers(Draws(np.zeros(rows, int), np.arange(rows), np.ones(rows)), [cells])
+
+    def labels(self, variable: Variable, seed: int) -> Labels:
+        by_coder = np.stack([variable.parse(cells) for cells in self.cells])
+        drawn = np.any([*map(_was_coded, self.cells, by_coder)], 0)
+        if self.in_order:
+            if (by_coder == BLANK).all():
+                raise ModaError(
+                    "The file given as --labels has no label yet. Fill it in, and save it."
+                )
+            drawn[: np.flatnonzero(drawn).max()] = True
+        values, agreement = variable.consensus(by_coder[:, drawn], seed)
+        return Labels(variable, self.offered.only(drawn), values, agreement)
+
+
+def _was_coded(cells: pa.Array, values: Int[np.ndarray, " n"]) -> Bool[np.ndarray, " n"]:
+    """Which rows a coder dealt with. Beside empty cells, an `NA` was typed, and is a skip."""
+    marked = np.asarray(pc.is_in(cells, pa.array(MISSING_MARKS, cells.type))) & (values == BLANK)
+    has_empty_cells = ((values == BLANK) & ~marked).any()
+    return (values != BLANK) | (marked & has_empty_cells)

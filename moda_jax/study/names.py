@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, listed
-from moda_jax.io.tables.columns import MISSING_MARKS, name_key, text_of
+from moda_jax.io.tables.columns import name_key, text_of
 from moda_jax.io.tables.frames import LabelType
 
 if TYPE_CHECKING:
@@ -102,29 +101,6 @@ def refuse_identifiers(names: Sequence[str], rows: int, most: int, what: str, fl
 def check_distinct(classes: Sequence[str]) -> None:
     if len({label_key(name) for name in classes} - {""}) < len(classes):
         raise ModaError(f"The classes are {listed(classes)}. Give each a name of its own.")
-
-
-def class_numbers(cells: pa.Array, classes: Sequence[str]) -> Int[np.ndarray, " rows"]:
-    """Each row's position in `classes`, or `BLANK`."""
-    encoded = cells.dictionary_encode()
-    known = {label_key(name): number for number, name in enumerate(classes)} | {"": BLANK}
-    spellings = encoded.dictionary.to_pylist()
-    unknown = [s for s in spellings if label_key(s) not in known and s not in MISSING_MARKS]
-    if unknown:
-        raise ModaError(
-            f"The labels {listed(unknown, 5)} are not among the model's classes, which are "
-            f"{listed(classes, len(classes))}. Correct the labels, or rename the classes with "
-            f"--classes={classes[0]}:YOUR_NAME,..."
-        )
-    numbers = np.array([known.get(label_key(each), BLANK) for each in spellings], int)
-    return numbers[encoded.indices.to_numpy()]
-
-
-def was_coded(cells: pa.Array, numbers: Int[np.ndarray, " rows"]) -> np.ndarray:
-    """Which rows a coder dealt with. Beside empty cells, an `NA` was typed, and is a skip."""
-    marked = np.asarray(pc.is_in(cells, pa.array(MISSING_MARKS, cells.type))) & (numbers == BLANK)
-    has_empty_cells = ((numbers == BLANK) & ~marked).any()
-    return (numbers != BLANK) | (marked & has_empty_cells)
 
 
 def class_mapping(

@@ -18,15 +18,18 @@ from moda_jax.io.tables.columns import (
     as_text,
     column_key,
     find_column,
-    joined_text,
+    has_columns,
     numbers_of,
     text_of,
+    texts_of,
     with_columns,
 )
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.tables.writing import without_formula_guards
-from moda_jax.stats.design import draw_order, inclusion_probabilities
+from moda_jax.stats.design import draw_order
+from moda_jax.study.draws import Draws
+from moda_jax.study.labels import Answers
 from moda_jax.study.names import grouped_by
 
 if TYPE_CHECKING:
@@ -63,29 +66,24 @@ class Plan:
 
 @dataclass(frozen=True)
 class Returned:
-    """Samples that have come back: the table's rows in draw order, and each coder's labels.
-
-    `sheets` are the coders' files in draw order, with an empty row for one that was deleted.
-    """
+    """Sheets that have come back, in draw order, with an empty row for one that was deleted."""
 
     plan: Plan
-    strata: Int[np.ndarray, " rows"]
-    drawn: Int[np.ndarray, " n"]
-    labels: list[pa.Array]
+    draws: Draws
     sheets: list[pa.Table]
+
+    def answers(self, label_column: str) -> Answers:
+        columns = (text_of(sheet, label_column, "label_column") for sheet in self.sheets)
+        return Answers(self.draws, [*map(without_formula_guards, columns)], True, str(self.plan))
 
 
 def sample_table(
-    table: pa.Table,
-    plan: Plan,
-    strata: Int[np.ndarray, " rows"],
-    drawn: Int[np.ndarray, " n"],
-    label_column: str,
-    labels: Sequence[str],
+    table: pa.Table, plan: Plan, draws: Draws, label_column: str, labels: Sequence[str]
 ) -> pa.Table:
     """The drawn rows. Labels that the table already holds are left out, so as to sway nobody."""
+    drawn = draws.rows
     before = {ROW: drawn + 1, DRAW: np.arange(len(drawn)) + 1, label_column: pa.array(labels)}
-    after = {PROBABILITY: inclusion_probabilities(strata, drawn), PLAN: [str(plan)] * len(drawn)}
+    after = {PROBABILITY: draws.probabilities, PLAN: [str(plan)] * len(drawn)}
     if (position := find_column(table, label_column)) is not None:
         table = table.remove_column(position)
     joined = with_columns(take_rows(table, drawn), before | after)
@@ -144,8 +142,7 @@ def read_samples(
         row_of_draw = np.full(count, -1)
         row_of_draw[positions] = np.arange(len(positions))
         ordered.append(sheet.take(pa.array(row_of_draw, mask=row_of_draw < 0)))
-    labels = [without_formula_guards(text_of(s, label_column, "label_column")) for s in ordered]
-    return Returned(plan, strata, order[:count], labels, ordered)
+    return Returned(plan, Draws.stratified(strata, order[:count]), ordered)
 
 
 def _plans(sheet: pa.Table) -> set[Plan]:
@@ -191,7 +188,7 @@ def _checked_draws(
 
 
 def is_sample(table: pa.Table) -> bool:
-    return all(find_column(table, name) is not None for name in (DRAW, PLAN))
+    return has_columns(table, (DRAW, PLAN))
 
 
 def holds_labels(path: Path, label_column: str) -> bool:
@@ -211,7 +208,7 @@ def text_gists(table: pa.Table, text_columns: Sequence[str]) -> pa.Array | None:
     """Each text's letters and digits, which survive a spreadsheet; `None` if there are no texts."""
     if any(find_column(table, name) is None for name in text_columns):
         return None
-    texts = pc.utf8_normalize(joined_text(table, text_columns, "text_column", " "), "NFKC")
+    texts = pc.utf8_normalize(texts_of(table, text_columns), "NFKC")
     gists = pc.replace_substring_regex(pc.utf8_lower(texts), r"[^\pL\pN]+", "")
     # A text with neither, such as an emoji, stands for itself.
     return pc.if_else(pc.equal(gists, ""), texts, gists)

@@ -8,7 +8,7 @@ import numpy as np
 
 from moda_jax.errors import ModaError, check_at_least, check_choice, check_seed, listed, warn
 from moda_jax.io.outputs import PathLike
-from moda_jax.io.tables.columns import MISSING_MARKS, Names, joined_text, split_names
+from moda_jax.io.tables.columns import MISSING_MARKS, Names, split_names, texts_of
 from moda_jax.io.tables.frames import Data, aligned, cells_of, label_type
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.term_lists import read_terms
@@ -98,7 +98,7 @@ def read_corpus(
 ) -> Corpus:
     text_columns = split_names(text_column)
     table = read_table(data, [*text_columns, label_column, domain_column])
-    texts = joined_text(table, text_columns, "text_column", "\n")
+    texts = texts_of(table, text_columns)
 
     labels, domains = aligned(labels, data), aligned(domains, data)
     classes, numbers = categories(cells_of(table, labels, label_column, "label_column"))

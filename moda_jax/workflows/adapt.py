@@ -11,24 +11,23 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.adapting.adaptation import METHODS, adapt_instrument
+from moda_jax.adapting.adaptation import METHODS, Adapted, adapt_instrument
 from moda_jax.adapting.outside_scores import bundle_of_predictions, bundle_of_probabilities
 from moda_jax.adapting.train_labels import read_train_labels
 from moda_jax.bundle import AdaptationFacts, Bundle
 from moda_jax.errors import ModaError, check_choice, check_level, check_seed
-from moda_jax.estimands.estimates import Settings, estimate
+from moda_jax.estimands.estimates import Estimates, Settings, estimate
 from moda_jax.estimands.shares import corrected_outcomes
 from moda_jax.io.outputs import PathLike
 from moda_jax.io.tables.columns import Names, split_names, with_columns
 from moda_jax.io.tables.frames import Data, aligned, as_frame, cells_of
 from moda_jax.io.tables.reading import is_table, read_table
 from moda_jax.io.term_lists import read_terms
-from moda_jax.study.labels import Labelling
+from moda_jax.study.labels import Answers, Labels
 from moda_jax.study.names import ClassNames, grouped_by
 from moda_jax.study.prior import read_prior
-from moda_jax.study.sheets import Returned, is_sample, read_samples
+from moda_jax.study.sheets import is_sample, read_samples
 from moda_jax.workflows.load import BundleLike, load
-from moda_jax.workflows.predict import prediction_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,7 +104,7 @@ def adapt(
     excluded_terms = read_terms(exclude_terms)
 
     model = None if bundle is None else load(bundle, classes=classes)
-    if method == "finetune" and not (model and hasattr(model.instrument, "changed")):
+    if METHODS[method].trains_layers and not (model and hasattr(model.instrument, "changed")):
         raise ModaError("This model has no layers to fine-tune. Use --method=refit or auto.")
     if model and model.adaptation and model.adaptation.folded:
         raise ModaError(
@@ -122,30 +121,25 @@ def adapt(
         raise ModaError("The table has no rows.")
     if is_sample(table):
         raise ModaError("This is a sample. Give it as --labels, and the whole table as --data.")
-    found = _find_labels(table, aligned(labels, data), text_columns, label_column)
+    answers = _answers(table, aligned(labels, data), text_columns, label_column)
     doubts = []
-    if model is None:
-        cells = found.labels if isinstance(found, Returned) else [found]
-        if prediction_column:
-            model, doubts = bundle_of_predictions(table, prediction_column, classes, cells)
-        else:
-            model = bundle_of_probabilities(score_columns, classes, cells)
+    if model is None and prediction_column:
+        model, doubts = bundle_of_predictions(table, prediction_column, classes, answers.cells)
+    elif model is None:
+        model = bundle_of_probabilities(score_columns, classes, answers.cells)
 
-    if isinstance(found, Returned):
-        labelling = Labelling.from_samples(found, model.classes, seed)
-    else:
-        labelling = Labelling.from_column(found, model.classes)
-    sample = labelling.answered
-    extra = read_train_labels(train_labels, model, table, labelling, text_columns, label_column)
+    found = answers.labels(model.variable, seed)
+    chosen = read_train_labels(
+        train_labels, model.instrument, table, found, text_columns, label_column
+    )
     groups = grouped_by(table, split_names(by)) if by else None
-
     shares = None if prior is None else read_prior(prior, model.classes)
     adapted = adapt_instrument(
         model.instrument,
         table,
         text_columns,
-        labelling,
-        extra,
+        found,
+        chosen,
         method=method,
         prior=shares,
         excluded_terms=excluded_terms,
@@ -155,50 +149,57 @@ def adapt(
     settings = Settings(
         by=split_names(by),
         prior=None if shares is None else dict(zip(model.classes, shares.tolist(), strict=True)),
-        sample_plan=str(found.plan) if isinstance(found, Returned) else None,
+        sample_plan=answers.plan,
     )
     estimates = estimate(
         adapted,
-        labelling,
-        model.classes,
+        found,
         groups,
-        train_labels=len(extra.labels),
+        train_labels=len(chosen.values),
         level=level,
         seed=seed,
         settings=settings,
     )
     estimates.warnings.extend(doubts)
-
-    added = prediction_columns(adapted.probabilities, model)
-    if len(sample.drawn):
-        added["labelled"] = np.bincount(sample.drawn, minlength=len(table))
-        corrected = corrected_outcomes(adapted.probabilities, sample)
-        added |= {f"corrected_{name}": corrected[:, k] for k, name in enumerate(model.classes)}
-    accuracy = round(estimates.accuracy.estimate, 4) if estimates.accuracy else None
-    facts = AdaptationFacts(
-        adapted.method,
-        len(table),
-        len(sample.drawn) + len(extra.labels),
-        accuracy,
-        method == "finetune",
+    return Adaptation(
+        _adapted_bundle(model, adapted, estimates),
+        msgspec.to_builtins(estimates),
+        with_columns(table, _added_columns(adapted.probabilities, found.answered)),
+        data,
     )
-    model = replace(
-        model,
-        instrument=adapted.instrument,
-        adapter=adapted.adapter,
-        adaptation=None if adapted.adapter is None else facts,
-    )
-    return Adaptation(model, msgspec.to_builtins(estimates), with_columns(table, added), data)
 
 
-def _find_labels(
+def _added_columns(probabilities: np.ndarray, sample: Labels) -> dict[str, object]:
+    added = sample.variable.prediction_columns(probabilities)
+    if len(sample):
+        added["labelled"] = np.bincount(sample.draws.rows, minlength=len(probabilities))
+        corrected = corrected_outcomes(probabilities, sample)
+        added |= {f"corrected_{n}": corrected[:, k] for k, n in enumerate(sample.variable.classes)}
+    return added
+
+
+def _adapted_bundle(model: Bundle, adapted: Adapted, estimates: Estimates) -> Bundle:
+    facts = None
+    if adapted.adapter is not None:
+        facts = AdaptationFacts(
+            adapted.method,
+            estimates.rows,
+            estimates.labelled + estimates.train_labels,
+            round(estimates.accuracy.estimate, 4) if estimates.accuracy else None,
+            folded=METHODS[adapted.method].trains_layers,
+        )
+    return replace(model, instrument=adapted.instrument, adapter=adapted.adapter, adaptation=facts)
+
+
+def _answers(
     table: pa.Table, labels: Any, text_columns: Sequence[str], label_column: str
-) -> Returned | pa.Array:
-    """Filled-in samples, or else a cell per row."""
+) -> Answers:
+    """From filled-in samples, or else from a cell for each row."""
     if isinstance(labels, str) or is_table(labels):
         labels = [labels]
     elif not (isinstance(labels, list | tuple) and labels and all(map(is_table, labels))):
-        return cells_of(
-            table, labels, label_column, "label_column", optional=label_column == "label"
+        optional = label_column == "label"
+        return Answers.in_column(
+            cells_of(table, labels, label_column, "label_column", optional=optional)
         )
-    return read_samples(labels, table, text_columns, label_column)
+    return read_samples(labels, table, text_columns, label_column).answers(label_column)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, check_at_least, check_choice, check_seed, warn
 from moda_jax.io.outputs import PathLike
-from moda_jax.io.tables.columns import Names, joined_text, split_names
+from moda_jax.io.tables.columns import Names, split_names, texts_of
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.vectors import WordVectors
@@ -90,7 +90,7 @@ def embed(
     check_seed(seed)
 
     columns = split_names(text_column)
-    texts = joined_text(read_table(data, columns), columns, "text_column", "\n")
+    texts = texts_of(read_table(data, columns), columns)
     corpus = embedded_corpus(texts, vectors, seed, generic_words)
     generic, domain = domain_vectors(
         corpus.documents,

@@ -11,15 +11,14 @@ import pyarrow as pa
 
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, check_level, check_seed, listed, warn
-from moda_jax.estimands.performance import Performance
+from moda_jax.estimands.metrics import confusion_matrix, metrics
 from moda_jax.io.tables.columns import Names, numbers_of, split_names
 from moda_jax.io.tables.frames import Data, aligned, cells_of
 from moda_jax.io.tables.reading import read_table
 from moda_jax.runtime.progress import track
 from moda_jax.stats.design import Design
-from moda_jax.stats.metrics import confusion_matrix, metrics
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
-from moda_jax.study.names import BLANK, ClassNames, class_numbers, label_key
+from moda_jax.study.names import BLANK, ClassNames, label_key
 from moda_jax.study.sheets import PROBABILITY, is_sample
 from moda_jax.workflows.load import BundleLike, load
 
@@ -56,8 +55,8 @@ def evaluate(
             f"{listed(second.classes)}. Rename them with --classes or --against_classes."
         )
     table = read_table(data, [*first.instrument.columns(text_columns), label_column])
-    truth = class_numbers(
-        cells_of(table, aligned(labels, data), label_column, "label_column"), first.classes
+    truth = first.variable.parse(
+        cells_of(table, aligned(labels, data), label_column, "label_column")
     )
     table, truth = table.filter(truth != BLANK), truth[truth != BLANK]
     if not len(truth):
@@ -70,16 +69,14 @@ def evaluate(
             warn("If this sample adapted the model, these figures flatter it. Use adapt's instead.")
 
     def measured(predicted: np.ndarray) -> dict[str, Any]:
-        found = metrics(truth, predicted, len(first.classes), design, level)
+        found = metrics(truth, predicted, first.classes, design, level)
         confusion = confusion_matrix(truth, predicted, len(first.classes)).tolist()
-        return msgspec.to_builtins(Performance.named(found, first.classes)) | {
-            "confusion": confusion
-        }
+        return msgspec.to_builtins(found) | {"confusion": confusion}
 
     predicted = _predicted(first, table, text_columns)
     result = {"rows": len(truth), "level": level, **measured(predicted)}
     if second:
-        renumber = class_numbers(pa.array(second.classes), first.classes)
+        renumber = first.variable.parse(pa.array(second.classes))
         other = renumber[_predicted(second, table, text_columns)]
         only_first = int(((predicted == truth) & (other != truth)).sum())
         only_second = int(((predicted != truth) & (other == truth)).sum())
@@ -105,7 +102,7 @@ def _predicted(
 ) -> Int[np.ndarray, " rows"]:
     instrument = model.instrument
     parts = instrument.pace.map(
-        lambda inputs: model.logits(instrument.read(inputs)).argmax(1),
+        lambda inputs: model.variable.predicted(model.logits(instrument.read(inputs))),
         [instrument.inputs(table, text_columns)],
     )
     return np.concatenate(list(track(parts, "Scoring", len(table), len)))

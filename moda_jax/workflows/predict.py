@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 
 from moda_jax.bundle import Bundle
@@ -13,13 +12,11 @@ from moda_jax.io.tables.columns import Names, split_names, with_columns
 from moda_jax.io.tables.frames import Data, as_frame
 from moda_jax.io.tables.reading import read_batches
 from moda_jax.runtime.progress import track
-from moda_jax.stats.probabilities import softmax
-from moda_jax.study.names import ClassNames, typed_classes
+from moda_jax.study.names import ClassNames
 from moda_jax.workflows.load import BundleLike, load
 
 if TYPE_CHECKING:
     import pandas as pd
-    from jaxtyping import Float
 
 
 def predict(
@@ -45,22 +42,10 @@ def predict_batches(
 def scored(
     model: Bundle, batches: Iterable[pa.Table], text_columns: Sequence[str]
 ) -> Iterator[pa.Table]:
-    instrument = model.instrument
+    instrument, variable = model.instrument, model.variable
 
     def score(batch: pa.Table) -> pa.Table:
         logits = model.logits(instrument.read(instrument.inputs(batch, text_columns)))
-        return with_columns(batch, prediction_columns(softmax(logits), model))
+        return with_columns(batch, variable.prediction_columns(variable.expected(logits)))
 
     return track(instrument.pace.map(score, batches), "Scoring", size=len)
-
-
-def prediction_columns(
-    probabilities: Float[np.ndarray, "rows classes"], model: Bundle
-) -> dict[str, object]:
-    columns = {
-        f"p_{name}": values for name, values in zip(model.classes, probabilities.T, strict=True)
-    }
-    return {
-        "prediction": typed_classes(model.classes, model.label_type).take(probabilities.argmax(1)),
-        **columns,
-    }

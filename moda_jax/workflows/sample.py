@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.errors import ModaError, check_level, check_seed, listed
-from moda_jax.io.tables.columns import Names, joined_text, split_names
+from moda_jax.io.tables.columns import Names, split_names, texts_of
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.stats.design import draw_order, planned_design
 from moda_jax.stats.intervals import wilson
+from moda_jax.study.draws import Draws
 from moda_jax.study.names import ClassNames
 from moda_jax.study.sheets import Plan, read_samples, sample_table, with_added_columns
 from moda_jax.workflows.load import BundleLike, load
@@ -90,14 +91,14 @@ def sample(
     names = () if bundle is None else load(bundle, classes=classes).classes
     text_columns, by = split_names(text_column), tuple(split_names(by))
     table = read_table(data, [*text_columns, *by])
-    joined_text(table[:0], text_columns, "text_column", " ")  # Coders need something to read.
+    texts_of(table[:0], text_columns)  # Coders need something to read.
     if not len(table):
         raise ModaError("The table has no rows.")
 
     plan, labels, earlier = Plan(seed, len(table), by), [], None
     if extend is not None:
         earlier = read_samples([extend], table, text_columns, label_column)
-        plan, labels = earlier.plan, earlier.labels[0].to_pylist()
+        plan, labels = earlier.plan, earlier.answers(label_column).cells[0].to_pylist()
         if by and by != plan.by:
             raise ModaError(f"The sample was drawn by {listed(plan.by) or 'no column'}. Drop --by.")
         if n < len(labels):
@@ -109,7 +110,7 @@ def sample(
 
     drawn = draw_order(strata, plan.seed)[:n]
     labels += [""] * (len(drawn) - len(labels))
-    rows = sample_table(table, plan, strata, drawn, label_column, labels)
+    rows = sample_table(table, plan, Draws.stratified(strata, drawn), label_column, labels)
     if earlier is not None:
         rows = with_added_columns(rows, earlier.sheets[0])
 

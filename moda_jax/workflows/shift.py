@@ -12,7 +12,7 @@ import pyarrow as pa
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, check_at_least, check_choice, check_seed, listed, warn
 from moda_jax.io.outputs import PathLike
-from moda_jax.io.tables.columns import Names, joined_text, split_names, text_of
+from moda_jax.io.tables.columns import Names, split_names, text_of, texts_of
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.term_lists import read_terms
@@ -110,7 +110,7 @@ def shift(
     names, numbers = _two_groups(text_of(table, by, "by"), groups)
     table, numbers = table.filter(numbers != BLANK), numbers[numbers != BLANK]
     texts, authors = (
-        joined_text(table, columns, "text_column", "\n"),
+        texts_of(table, columns),
         _authors(table, author_column),
     )
     corpus = embedded_corpus(texts, vectors, seed)

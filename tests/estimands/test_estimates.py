@@ -6,7 +6,9 @@ import pytest
 import moda_jax
 from moda_jax.estimands.shares import ShareEstimator
 from moda_jax.stats.intervals import wilson
-from moda_jax.study.labels import Labelling
+from moda_jax.study.draws import Draws
+from moda_jax.study.labels import Labels
+from moda_jax.study.variable import Variable
 from tests.corpora import domain_rows, filled_in, partly_labelled
 
 
@@ -150,8 +152,9 @@ def test_the_budget_of_a_perfect_model_allows_for_unseen_errors():
     order = np.random.default_rng(0).permutation(len(labels))
 
     def estimator(count):
-        sample = Labelling(np.zeros_like(labels), order[:count], labels[order[:count]])
-        return ShareEstimator(np.eye(2)[labels], sample, ["a", "b"], 0.95)
+        draws = Draws.stratified(np.zeros_like(labels), order[:count])
+        sample = Labels(Variable(("a", "b")), draws, labels[draws.rows])
+        return ShareEstimator(np.eye(2)[labels], sample, 0.95)
 
     plan = estimator(450).budget(1.0, 1.0)[0]
     reached = estimator(plan.labels).group(order).shares["a"]

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moda_jax import ModaError
-from moda_jax.study.names import categories, class_numbers, grouped_by
+from moda_jax.study.names import categories, grouped_by
 from moda_jax.study.prior import read_prior
+from moda_jax.study.variable import Variable
 
 
 def test_spellings_are_one_class():
@@ -23,8 +24,8 @@ def test_numbers_are_one_class_and_sort_as_numbers():
 
 
 def test_na_is_blank_unless_it_is_a_class():
-    assert class_numbers(pa.array(["NA", "eu"]), ["EU", "US"]).tolist() == [-1, 0]
-    assert class_numbers(pa.array(["NA", "eu"]), ["EU", "NA"]).tolist() == [1, 0]
+    assert Variable(("EU", "US")).parse(pa.array(["NA", "eu"])).tolist() == [-1, 0]
+    assert Variable(("EU", "NA")).parse(pa.array(["NA", "eu"])).tolist() == [1, 0]
 
 
 def test_groups_of_several_columns():

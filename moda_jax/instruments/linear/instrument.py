@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from moda_jax.instruments.base import Anchor, Description, Lexicon, Pace, Reading
 from moda_jax.io.bundle_folder import Stored
-from moda_jax.io.tables.columns import joined_text
+from moda_jax.io.tables.columns import texts_of
 from moda_jax.text.features import Featuriser, TextRules, learn_featuriser
 from moda_jax.text.tokens import Tokens, tokenize
 from moda_jax.text.vocabulary import Vocabulary
@@ -54,7 +54,7 @@ class Linear:
         return text_columns
 
     def inputs(self, table: pa.Table, text_columns: Sequence[str]) -> pa.Array:
-        return joined_text(table, text_columns, "text_column", "\n")
+        return texts_of(table, text_columns)
 
     def read(self, inputs: pa.Array) -> Reading:
         tokens = tokenize(inputs, self.featuriser.rules.tokenizer)

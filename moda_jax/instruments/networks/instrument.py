@@ -14,7 +14,7 @@ from moda_jax.instruments.base import Anchor, Description, Pace, Reading
 from moda_jax.instruments.heads import Heads
 from moda_jax.instruments.networks.network import Network, Params
 from moda_jax.io.bundle_folder import Stored
-from moda_jax.io.tables.columns import joined_text
+from moda_jax.io.tables.columns import texts_of
 
 if TYPE_CHECKING:
     from jaxtyping import Int
@@ -65,7 +65,7 @@ class Neural(ABC):
         return text_columns
 
     def inputs(self, table: pa.Table, text_columns: Sequence[str]) -> pa.Array:
-        return joined_text(table, text_columns, "text_column", "\n")
+        return texts_of(table, text_columns)
 
     def read(self, inputs: pa.Array) -> Reading:
         features = self.network.features(inputs)

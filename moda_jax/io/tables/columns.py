@@ -48,6 +48,10 @@ def find_column(table: pa.Table, name: str) -> int | None:
     return matches[0] if matches else None
 
 
+def has_columns(table: pa.Table, names: Sequence[str]) -> bool:
+    return all(find_column(table, name) is not None for name in names)
+
+
 def missing_column(name: str, found: Sequence[str], flag: str | None) -> ModaError:
     fix = f" Name the right one with --{flag}." if flag else ""
     return ModaError(f"The table has no column {name!r}. Its columns are {listed(found)}.{fix}")
@@ -84,13 +88,16 @@ def _digits(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(cells, pa.array(["", *MISSING_MARKS], cells.type)), None, cells)
 
 
-def joined_text(table: pa.Table, names: Sequence[str], flag: str, separator: str) -> pa.Array:
+def texts_of(table: pa.Table, names: Sequence[str]) -> pa.Array:
+    """Each row's text: the cells of the text columns, with line breaks between them."""
     if not names:
-        raise ModaError(f"--{flag} names no column. The columns are {listed(table.column_names)}.")
-    columns = [text_of(table, name, flag) for name in names]
+        raise ModaError(
+            f"--text_column names no column. The columns are {listed(table.column_names)}."
+        )
+    columns = [text_of(table, name, "text_column") for name in names]
     if len(columns) == 1:
         return columns[0]
-    return pc.binary_join_element_wise(*columns, pa.scalar(separator, pa.large_string()))
+    return pc.binary_join_element_wise(*columns, pa.scalar("\n", pa.large_string()))
 
 
 def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,5 +1,6 @@
 import itertools
 import warnings
+from types import SimpleNamespace
 
 import krippendorff
 import numpy as np
@@ -12,12 +13,12 @@ from sklearn import metrics as reference
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
+from moda_jax.estimands.estimand import Estimand, prediction_weight
+from moda_jax.estimands.metrics import metrics
 from moda_jax.stats.agreement import krippendorff_alpha, majority
 from moda_jax.stats.design import Design, draw_order
-from moda_jax.stats.intervals import Interval, difference, wilson
-from moda_jax.stats.metrics import metrics
+from moda_jax.stats.intervals import Interval, corrected_share_interval, difference, wilson
 from moda_jax.stats.randomness import rank_sum_p
-from moda_jax.stats.shares import estimate_shares, prediction_weight
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
 
 
@@ -34,6 +35,12 @@ def test_wilson_and_newcombe_match_statsmodels(hits, misses, level):
         confint_proportions_2indep(hits, n, 3, 10, "newcomb", alpha=1 - level),
         atol=1e-9,
     )
+
+
+def estimate_shares(outcomes, predicted, mean_predicted, weight, design, level):
+    found = Estimand(outcomes, weight * predicted, weight * mean_predicted).corrected(design)
+    ends = corrected_share_interval(*found, design, level)
+    return SimpleNamespace(estimate=found.estimate, ends=ends)
 
 
 def test_shares_match_ppi_python():
@@ -123,7 +130,10 @@ def test_metrics_match_scikit_learn_with_weights():
     labels = rng.integers(0, 4, 200)
     predicted = np.where(rng.random(200) < 0.6, labels, rng.integers(0, 4, 200))
     design = Design.of(np.arange(200) % 2, np.array([300, 9000]), np.ones(200))
-    found, weighted = metrics(labels, predicted, 5, design, 0.95), {"sample_weight": design.weights}
+    found, weighted = (
+        metrics(labels, predicted, "abcde", design, 0.95),
+        {"sample_weight": design.weights},
+    )
     precision, recall, f1, _ = reference.precision_recall_fscore_support(
         labels, predicted, average=None, **weighted
     )
@@ -134,8 +144,12 @@ def test_metrics_match_scikit_learn_with_weights():
     assert found.kappa.estimate == pytest.approx(
         reference.cohen_kappa_score(labels, predicted, **weighted)
     )
-    assert [each and each.estimate for each in found.precision] == pytest.approx([*precision, None])
-    assert [each and each.estimate for each in found.recall] == pytest.approx([*recall, None])
+    assert [each and each.estimate for each in found.precision.values()] == pytest.approx(
+        [*precision, None]
+    )
+    assert [each and each.estimate for each in found.recall.values()] == pytest.approx(
+        [*recall, None]
+    )
 
 
 def test_the_kappa_interval_matches_the_large_sample_formula():
@@ -144,7 +158,7 @@ def test_the_kappa_interval_matches_the_large_sample_formula():
     counts = np.array([[400, 60], [90, 250]])
     labels, predicted = np.divmod(np.repeat(range(4), counts.ravel()), 2)
     expected = cohens_kappa(counts)
-    found = metrics(labels, predicted, 2, Design.unlimited(np.ones(800)), 0.95).kappa
+    found = metrics(labels, predicted, "ab", Design.unlimited(np.ones(800)), 0.95).kappa
     assert_allclose(found.ends, [expected.kappa_low, expected.kappa_upp], atol=0.006)
 
 

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from moda_jax.estimands.estimand import Estimand
+from moda_jax.stats.design import Design
 from moda_jax.stats.intervals import Interval, wilson
+from moda_jax.study.labels import Labels
 
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float, Int
 
-    from moda_jax.stats.design import Design
 
 _DRAWS = 1000
 # A prior count of hits, misses and false alarms for each class, which a sample may not show.
 _UNSEEN_CELL = 0.25
 # Folds train on each other's rows, so their errors are correlated. This is the added variance
-# of a row's correctness, per unit of the fit's instability.
+# of a row's correctness, per unit of the fit's instability. Both were set with
+# `experiments.coverage`.
 _REFIT_VARIANCE = 1.0
 
 
@@ -29,14 +34,14 @@ class Metrics:
     accuracy: Interval
     macro_f1: Interval
     kappa: Interval | None
-    precision: list[Interval | None]
-    recall: list[Interval | None]
+    precision: dict[str, Interval | None]
+    recall: dict[str, Interval | None]
 
 
 def metrics(
     labels: Int[np.ndarray, " n"],
     predicted: Int[np.ndarray, " n"],
-    classes: int,
+    classes: Sequence[str],
     design: Design,
     level: float,
     instability: float = 0.0,
@@ -46,30 +51,59 @@ def metrics(
     inflation = refit_inflation(right, instability)
 
     def share_right(rows: Bool[np.ndarray, " n"]) -> Interval | None:
-        if not rows.any():
-            return None
-        factors = inflation * design.undrawn[rows]
-        return _share_right(right[rows], design.weights[rows], factors, level)
+        return (
+            _share_right(right[rows], design.only(rows), level, inflation) if rows.any() else None
+        )
 
     accuracy = share_right(np.ones_like(right))
     assert accuracy is not None
     return Metrics(
         accuracy,
-        *_macro_f1_and_kappa(labels, predicted, classes, design, level, inflation),
-        precision=[share_right(predicted == each) for each in range(classes)],
-        recall=[share_right(labels == each) for each in range(classes)],
+        *_macro_f1_and_kappa(labels, predicted, len(classes), design, level, inflation),
+        precision={name: share_right(predicted == k) for k, name in enumerate(classes)},
+        recall={name: share_right(labels == k) for k, name in enumerate(classes)},
     )
 
 
+def metrics_on_table(
+    labels: Labels, predicted: Int[np.ndarray, " n"], instability: float, level: float
+) -> Metrics:
+    """`metrics`, widened to cover skipped rows and strata with no drawn row.
+
+    `predicted` holds a class for every drawn row, skipped or not.
+    """
+    sample, skipped, classes = labels.answered, labels.skipped, labels.variable.classes
+    measured = partial(metrics, classes=classes, level=level, instability=instability)
+    cases = [measured(sample.values, predicted[~skipped], design=sample.draws.design)]
+    if skipped.any():
+        # At best all skipped rows were predicted right. At worst all wrong, and of one class.
+        worst = (np.where(predicted == k, (k + 1) % len(classes), k) for k in range(len(classes)))
+        for guesses in (predicted, *worst):
+            values = np.where(skipped, guesses, labels.values)
+            cases.append(measured(values, predicted, design=labels.draws.design))
+    unreached = np.mean(~labels.draws.reached)
+
+    def widest(first: Any, *others: Any) -> Any:
+        if isinstance(first, dict):
+            return {name: widest(first[name], *(each[name] for each in others)) for name in first}
+        if first is None:
+            return None
+        ends = [end for each in (first, *others) if each for end in each.ends]
+        low, high = min(ends), max(ends)
+        return Interval.spanning(
+            first.estimate, (min(low, low * (1 - unreached)), high + unreached * (1 - high))
+        )
+
+    return Metrics(**widest(*map(vars, cases)))
+
+
 def _share_right(
-    right: Bool[np.ndarray, " n"],
-    weights: Float[np.ndarray, " n"],
-    variance_factors: Float[np.ndarray, " n"],
-    level: float,
+    right: Bool[np.ndarray, " n"], design: Design, level: float, inflation: float = 1.0
 ) -> Interval:
-    shares = weights / weights.sum()
-    estimate = min(shares @ right, 1.0)
-    return Interval.spanning(estimate, wilson(estimate, variance_factors @ shares**2, level))
+    [estimate], [ratio] = Estimand(right[:, None].astype(float)).corrected(design)
+    # Unequal weights may seem to help only because the heavy rows happen to show no error.
+    variance = inflation * max(ratio, 1) * design.unit_variance
+    return Interval.spanning(min(estimate, 1.0), wilson(estimate, variance, level))
 
 
 def refit_inflation(right: Bool[np.ndarray, " n"], instability: float) -> float:
@@ -138,7 +172,7 @@ def calibration(
     for rows in np.array_split(
         np.argsort(confidence, kind="stable"), np.clip(len(labels) // 50, 1, 10)
     ):
-        accuracy = _share_right(right[rows], weights[rows], np.ones(len(rows)), level)
+        accuracy = _share_right(right[rows], Design.unlimited(1 / weights[rows]), level)
         mean_confidence = float(np.average(confidence[rows], weights=weights[rows]))
         bins.append(CalibrationBin(len(rows), mean_confidence, accuracy))
     return bins

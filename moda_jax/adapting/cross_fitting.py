@@ -1,0 +1,48 @@
+"""Cross-fitting: scoring each labelled row by a fit that left its fold out.
+
+The labels that adapt a model can then measure it too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from moda_jax.adapting.method import Task
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
+
+
+class Folds:
+    """A random split of a task's examples. The representative ones are shared out evenly.
+
+    Folds are by row: keeping copies of a text together would break the intervals' coverage.
+    """
+
+    def __init__(self, task: Task, count: int) -> None:
+        self._task, self.count, examples = task, count, task.examples
+        order = np.random.default_rng(task.seed).permutation(len(examples.labels))
+        order = order[np.argsort(~examples.representative[order], kind="stable")]
+        self.of_row: Int[np.ndarray, " rows"] = np.argsort(order) % count
+
+    def without(self, *folds: int) -> Bool[np.ndarray, " rows"]:
+        """The rows that a fit which leaves these folds out is trained on."""
+        return ~np.isin(self.of_row, folds)
+
+    def out_of_fold(
+        self, score: Callable[[int, Bool[np.ndarray, " rows"]], np.ndarray]
+    ) -> Float[np.ndarray, "rows classes *rest"]:
+        """Put together `score(fold, its rows)`, which must use a fit that left that fold out."""
+        parts = [score(fold, self.of_row == fold) for fold in range(self.count)]
+        return np.concatenate(parts)[np.argsort(np.argsort(self.of_row, kind="stable"))]
+
+    def share_flipped(
+        self, first: Float[np.ndarray, "rows classes"], second: Float[np.ndarray, "rows classes"]
+    ) -> float:
+        """The share of representative rows that just one of two models predicts rightly."""
+        examples, predicted = self._task.examples, self._task.variable.predicted
+        flipped = (predicted(first) == examples.labels) != (predicted(second) == examples.labels)
+        return float(np.mean(flipped, where=examples.representative))

@@ -1,0 +1,77 @@
+"""Correcting a model with labels, by prediction-powered inference (Angelopoulos et al. 2023).
+
+    estimate = mean over all rows of p  +  weighted mean over labelled rows of (y - p)
+
+Whatever the predictions `p` are, this is unbiased, as long as no row's own label shaped its `p`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from moda_jax.stats.design import Design
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+# Added to both sums of squares in the variance ratio. It shrinks the model's gain towards none, so
+# that a few lucky rows of a rare class or a small group cannot narrow an interval. It was set with
+# `experiments.coverage`.
+_PRIOR_SUM_OF_SQUARES = 0.5
+
+
+class Corrected(NamedTuple):
+    """An estimate, which may stray just outside 0 to 1.
+
+    Its variance is `variance_ratio * design.unit_variance * estimate * (1 - estimate)`, so the
+    ratio is 1 for counting the labels of a simple sample, and less where the model helps.
+    """
+
+    estimate: Float[np.ndarray, " k"]
+    variance_ratio: Float[np.ndarray, " k"]
+
+
+class Estimand(NamedTuple):
+    """The means over a table's rows of `k` outcomes of 0 or 1, which only labelled rows show.
+
+    A class's share is such a mean, and so are accuracy, precision and recall.
+
+    Attributes:
+        observed: The labelled rows' outcomes.
+        predicted: What a model expected of those rows, if one helps.
+        mean_predicted: The mean of what it expects of all the rows.
+    """
+
+    observed: Float[np.ndarray, "n k"]
+    predicted: Float[np.ndarray, "n k"] | float = 0.0
+    mean_predicted: Float[np.ndarray, " k"] | float = 0.0
+
+    def corrected(self, design: Design) -> Corrected:
+        rows, residuals = len(self.observed), self.observed - self.predicted
+        estimate = self.mean_predicted + design.weights @ residuals
+        if not design.unit_variance:
+            return Corrected(estimate, np.ones_like(estimate))
+        counted = design.weights @ self.observed
+        unexplained = design.variance(residuals) / design.unit_variance * (rows - 1)
+        total = counted * (1 - counted) * rows
+        return Corrected(
+            estimate, (unexplained + _PRIOR_SUM_OF_SQUARES) / (total + _PRIOR_SUM_OF_SQUARES)
+        )
+
+
+def prediction_weight(
+    outcomes: Float[np.ndarray, "n classes"],
+    predicted: Float[np.ndarray, "n classes"],
+    design: Design,
+) -> float:
+    """The factor on the predictions that gives the least total variance: the lambda of PPI++.
+
+    One weight serves all classes, so the shares sum to 1 and rare classes cannot overfit it.
+    """
+    spread = design.variance(predicted).sum()
+    covariance = (
+        design.variance(outcomes + predicted) - design.variance(outcomes - predicted)
+    ).sum() / 4
+    return float(np.clip(covariance / spread, 0, 1)) if spread > 1e-15 else 0.0
