@@ -30,27 +30,17 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
-_HOMES = {
+_VERBS = ("adapt", "embed", "evaluate", "export", "load", "predict", "sample", "save", "shift")
+_HOMES = {verb: f"workflows.{verb}" for verb in (*_VERBS, "sweep", "train")} | {
     "Adaptation": "workflows.adapt",
     "Bundle": "bundle",
     "Embedding": "workflows.embed",
     "ModaError": "errors",
     "Sample": "workflows.sample",
     "Shift": "workflows.shift",
-    "adapt": "workflows.adapt",
-    "embed": "workflows.embed",
-    "evaluate": "workflows.evaluate",
-    "export": "workflows.export",
-    "load": "workflows.load",
     "map_grid": "runtime.grid",
-    "predict": "workflows.predict",
     "predict_batches": "workflows.predict",
-    "sample": "workflows.sample",
-    "save": "workflows.save",
-    "shift": "workflows.shift",
     "show_progress": "runtime.progress",
-    "sweep": "workflows.sweep",
-    "train": "workflows.train",
 }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,7 +16,7 @@ from moda_jax.instruments.base import Instrument, Reading
 from moda_jax.io.bundle_folder import Stored
 from moda_jax.io.tables.frames import LabelType
 from moda_jax.models.adapter import Adapter
-from moda_jax.runtime import html
+from moda_jax.shapes import Float
 from moda_jax.study.names import (
     MOST_CLASSES,
     check_distinct,
@@ -27,14 +27,11 @@ from moda_jax.study.names import (
 from moda_jax.study.variable import Variable
 from moda_jax.training.facts import TrainingFacts
 
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
 # By name, so that a bundle imports only what its own kind needs.
 _INSTRUMENTS = {
     "linear": "linear.instrument:Linear",
     "columns": "columns:Columns",
-    "encoder": "encoder.instrument:Transformer",
+    "encoder": "encoder.instrument:EncoderInstrument",
     "words": "words:Words",
 }
 _REAL_ARRAYS = (
@@ -81,13 +78,9 @@ class Bundle:
         return f"<Bundle: {self.instrument.kind}, classes {listed(self.classes, 8)}{adapted}>"
 
     def _repr_html_(self) -> str:
-        facts = {"classes": listed(self.classes, 8), "features": f"{self.instrument.shape[0]:,}"}
-        if training := self.training:
-            facts["trained on"] = listed((domain.name for domain in training.domains), 8)
-            facts["recipe"] = f"{training.recipe}: {training.chosen}"
-        if adapted := self.adaptation:
-            facts["adapted"] = f"by {adapted.method}, with {adapted.labelled:,} labels"
-        return html.panel(f"Bundle: {self.instrument.kind}", html.table((), facts.items(), left=2))
+        from moda_jax.report import notebook, summaries
+
+        return notebook.as_html(f"Bundle: {self.instrument.kind}", *summaries.of_bundle(self))
 
     @property
     def variable(self) -> Variable:

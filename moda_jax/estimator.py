@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,14 +18,12 @@ from moda_jax.errors import ModaError, listed
 from moda_jax.io.outputs import PathLike
 from moda_jax.io.tables.columns import Names, strings
 from moda_jax.io.tables.frames import Data
+from moda_jax.shapes import Float
 from moda_jax.study.names import BLANK, typed_classes
 from moda_jax.workflows.adapt import adapt
 from moda_jax.workflows.load import BundleLike, load
 from moda_jax.workflows.predict import predict_batches
 from moda_jax.workflows.train import train
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
 
 _TRAINING_OPTIONS = ("model", "recipe", "head", "dsnorm", "base", "vectors", "epochs", "fusion")
 

@@ -9,13 +9,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 
-if TYPE_CHECKING:
-    from jaxtyping import Array, Float, Int
+from moda_jax.shapes import Array, Float, Int
 
 CHUNK_WIDTH = 16
 

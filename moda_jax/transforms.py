@@ -8,15 +8,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import jax
 import jax.numpy as jnp
 
+from moda_jax.shapes import Array, ArrayLike, Float, Int
 from moda_jax.sparse import SparseMatrix
-
-if TYPE_CHECKING:
-    from jaxtyping import Array, ArrayLike, Float, Int
 
 
 @partial(jax.jit, static_argnames=("num_classes", "num_domains"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,11 +20,9 @@ from moda_jax.errors import ModaError
 from moda_jax.instruments.base import Instrument, Reading
 from moda_jax.models.adapter import Adapter
 from moda_jax.runtime.progress import track
+from moda_jax.shapes import Float, Int
 from moda_jax.study.labels import Labels
 from moda_jax.study.variable import Variable
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
 
 METHODS = {"auto": AUTO, "bias": BIAS, "refit": REFIT, "finetune": FINETUNE}
 _MOST_ROWS_FOR_VECTORS = 100_000
@@ -142,7 +140,7 @@ class _TableReader:
         self, instrument: Instrument, table: pa.Table, text_columns: Sequence[str]
     ) -> None:
         self.instrument, self._whole = instrument, None
-        readings = instrument.pace.map(
+        readings = instrument.batching.map(
             lambda batch: instrument.read(instrument.inputs(batch, text_columns)), [table]
         )
         self._readings = track(readings, "Scoring", len(table), lambda each: len(each.scores))

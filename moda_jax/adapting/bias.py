@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+from scipy.special import logsumexp
 
 from moda_jax.adapting.cross_fitting import Folds
 from moda_jax.adapting.method import Fitted, Method, Task
 from moda_jax.adapting.refit import SCALE_AND_BIAS, fit_refit
+from moda_jax.instruments.base import Anchor
 from moda_jax.models.adapter import Adapter
+from moda_jax.shapes import Float
 from moda_jax.stats.probabilities import softmax
 from moda_jax.transforms import smoothed_shares
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from moda_jax.instruments.base import Anchor
 
 
 def bias_adapter(
@@ -36,7 +32,6 @@ def matching_adapter(
 ) -> Adapter:
     """For scores of unknown frequencies: the bias under which mean probabilities match these."""
     from scipy.optimize import minimize
-    from scipy.special import logsumexp
 
     logits = scores[:, -1].astype(float)
 

@@ -6,14 +6,11 @@ The labels that adapt a model can then measure it too.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from moda_jax.adapting.method import Task
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
+from moda_jax.shapes import Bool, Float, Int
 
 
 class Folds:

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array
 
 from moda_jax.instruments.base import Instrument
 from moda_jax.models.adapter import Adapter
+from moda_jax.shapes import Bool, Float, Int
 from moda_jax.study.variable import Variable
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
-    from scipy.sparse import csr_array
 
 
 class Examples(NamedTuple):

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
@@ -19,15 +19,12 @@ from scipy.sparse import csr_array, hstack
 
 from moda_jax.adapting.cross_fitting import Folds
 from moda_jax.adapting.method import Examples, Fitted, Method, Task
+from moda_jax.instruments.base import Anchor
 from moda_jax.models.adapter import Adapter
+from moda_jax.shapes import Float
 from moda_jax.solvers.refit import Ridges, fit_adapters
 from moda_jax.sparse import SparseMatrix, padded_size
 from moda_jax.stats.probabilities import softmax
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from moda_jax.instruments.base import Anchor
 
 _FOLDS = 5
 _LEFT_OUT = [*combinations(range(_FOLDS), 1), *combinations(range(_FOLDS), 2)]

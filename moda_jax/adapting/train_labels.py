@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +14,12 @@ from moda_jax.instruments.base import Instrument
 from moda_jax.io.tables.columns import has_columns, text_of, texts_of
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
+from moda_jax.shapes import Int
 from moda_jax.study.labels import Labels
 from moda_jax.study.names import BLANK
 from moda_jax.study.rows import keys_of_rows
 from moda_jax.text.copies import first_copies
 from moda_jax.text.vocabulary import positions_in
-
-if TYPE_CHECKING:
-    from jaxtyping import Int
 
 # A text that is no row of the table, and one that could be any of several.
 _OUTSIDE, _AMBIGUOUS = -1, -2

@@ -9,12 +9,14 @@ from typing import Any
 import pyarrow as pa
 
 import moda_jax
-from moda_jax.cli import summaries
 from moda_jax.io.bundle_folder import BUNDLE_FILES
 from moda_jax.io.outputs import check_file, check_folder
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.tables.writing import check_table_target, write_table
 from moda_jax.io.vectors import check_vectors_name
+from moda_jax.report import summaries
+from moda_jax.report.estimates import of_estimates
+from moda_jax.report.terminal import as_plain_text
 from moda_jax.runtime import hosts
 
 _LEFT_TO_FIRST_HOST = "Done. The first host writes the output."
@@ -28,16 +30,19 @@ def train(out: Path, **flags: Any) -> str:
         return _LEFT_TO_FIRST_HOST
     moda_jax.save(bundle, out)
     shutil.rmtree(unfinished, ignore_errors=True)
-    return f"{summaries.of_training(bundle)}\n\nWrote the bundle and its model card to {out}"
+    return as_plain_text(
+        *summaries.of_training(bundle), f"Wrote the bundle and its model card to {out}"
+    )
 
 
 def sample(out: Path, **flags: Any) -> str:
     check_table_target(out, _inputs(flags))
-    drawn = moda_jax.sample(**_without_domain(flags))
+    drawn = moda_jax.sample(**flags)
     moda_jax.save(drawn, out)
-    return (
-        f"{summaries.of_sample(drawn)}\n\nWrote {len(drawn.table):,} rows to {out}. Fill in "
-        f"{drawn.label_column!r} from the top down, and give the file to `moda adapt --labels`."
+    return as_plain_text(
+        *summaries.of_sample(drawn),
+        f"Wrote {len(drawn.table):,} rows to {out}. Fill in "
+        f"{drawn.label_column!r} from the top down, and give the file to `moda adapt --labels`.",
     )
 
 
@@ -45,17 +50,17 @@ def adapt(out: Path, bundle: Path | None = None, **flags: Any) -> str:
     from moda_jax.workflows.save import ADAPTATION_FILES
 
     check_folder(out, ADAPTATION_FILES, [bundle, *_inputs(flags)])
-    result = moda_jax.adapt(bundle, **_without_domain(flags))
+    result = moda_jax.adapt(bundle, **flags)
     moda_jax.save(result, out)
-    return (
-        f"{summaries.of_estimates(result.estimates)}\n\n"
-        f"Wrote report.html, estimates.json, predictions.csv and bundle/ to {out}"
+    return as_plain_text(
+        *of_estimates(result.estimates),
+        f"Wrote report.html, estimates.json, predictions.csv and bundle/ to {out}",
     )
 
 
-def predict(out: Path, label_column: str = "", **flags: Any) -> str:
+def predict(out: Path, **flags: Any) -> str:
     check_table_target(out, _inputs(flags))
-    rows, flags = 0, _without_domain(flags)
+    rows = 0
     if hosts.position()[1] > 1:
         from moda_jax.workflows.predict_on_hosts import predict_on_hosts
 
@@ -76,8 +81,12 @@ def predict(out: Path, label_column: str = "", **flags: Any) -> str:
 
 
 def evaluate(json: bool = False, **flags: Any) -> str:
-    result = moda_jax.evaluate(**_without_domain(flags))
-    return json_module.dumps(result, indent=2) if json else summaries.of_evaluation(result)
+    result = moda_jax.evaluate(**flags)
+    return (
+        json_module.dumps(result, indent=2)
+        if json
+        else as_plain_text(*summaries.of_evaluation(result))
+    )
 
 
 def export(out: Path, **flags: Any) -> str:
@@ -93,30 +102,27 @@ def export(out: Path, **flags: Any) -> str:
     return f"Wrote {len(lexicon):,} terms to {out}"
 
 
-def embed(out: Path, label_column: str = "", **flags: Any) -> str:
+def embed(out: Path, **flags: Any) -> str:
     check_vectors_name(out)
     check_file(out, _inputs(flags))
-    result = moda_jax.embed(**_without_domain(flags))
+    result = moda_jax.embed(**flags)
     moda_jax.save(result, out)
     words, width = result.vectors.values.shape
-    return f"{summaries.of_embedding(result)}\n\nWrote {words:,} vectors of {width} values to {out}"
+    return as_plain_text(
+        *summaries.of_embedding(result), f"Wrote {words:,} vectors of {width} values to {out}"
+    )
 
 
-def shift(out: Path, label_column: str = "", **flags: Any) -> str:
+def shift(out: Path, **flags: Any) -> str:
     from moda_jax.workflows.save import SHIFT_FILES
 
     check_folder(out, SHIFT_FILES, _inputs(flags))
-    result = moda_jax.shift(**_without_domain(flags))
+    result = moda_jax.shift(**flags)
     moda_jax.save(result, out)
-    return f"{summaries.of_shift(result)}\n\nWrote report.html and shift.csv to {out}"
+    return as_plain_text(*summaries.of_shift(result), f"Wrote report.html and shift.csv to {out}")
 
 
 def _inputs(flags: dict[str, Any]) -> list[Path]:
     return [
         value for value in (*flags.values(), *flags.get("labels", ())) if isinstance(value, Path)
     ]
-
-
-def _without_domain(flags: dict[str, Any]) -> dict[str, Any]:
-    """Every command takes the column flags, so that one flag file serves them all."""
-    return {name: value for name, value in flags.items() if name != "domain_column"}

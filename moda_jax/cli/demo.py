@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 
 import moda_jax
-from moda_jax.cli import commands, summaries
+from moda_jax.cli import commands
 from moda_jax.cli.flags import parse
 from moda_jax.io.outputs import check_folder, staged_folder
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.tables.writing import write_table
-from moda_jax.report.summary import level_text, percent, with_interval
+from moda_jax.report.blocks import Table
+from moda_jax.report.sentences import level_text, percent, with_interval
+from moda_jax.report.terminal import as_plain_text
 from moda_jax.workflows.demo import TARGET, demo_tables
 
 _CREDIT = "Snippets rated by people for Hutto and Gilbert (2014), VADER. MIT licence."
@@ -54,12 +56,12 @@ def demo(out: Path = Path("moda-demo")) -> str:
         ("accuracy after", estimates["accuracy"], after == truth),
         ("share negative", estimates["shares"]["negative"], truth == "negative"),
     )
-    rows = ((name, with_interval(found), percent(hits.mean())) for name, found, hits in compared)
+    rows = [(name, with_interval(found), percent(hits.mean())) for name, found, hits in compared]
     header = ("", f"estimate ({level_text(estimates)} interval)", "truth")
     counted = percent(np.mean(before == "negative"))
     return (
         "\n# The demo knows every label (truth.csv), so it can check the estimates.\n"
-        f"{summaries.table(header, rows)}\n\n"
+        f"{as_plain_text(Table(header, rows))}\n\n"
         f"Counting the unadapted model's predictions gives {counted} negative.\n"
         f"Open {adapted / 'report.html'}"
     )

@@ -21,6 +21,9 @@ class Command(NamedTuple):
 
 
 _COLUMNS = ("text_column", "label_column", "domain_column")
+# Every command takes the column flags, so that one flag file serves them all.
+_IGNORED = dict.fromkeys(("sample", "adapt", "evaluate"), _COLUMNS[2:])
+_IGNORED |= dict.fromkeys(("predict", "embed", "shift"), _COLUMNS[1:])
 HOST_FLAGS = ("distributed", "coordinator", "hosts", "host")
 
 COMMANDS = {
@@ -221,4 +224,7 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
         given = vars(parser.parse_args(arguments or ["--help"]))
     except flags.Error as error:
         raise ModaError(str(error)) from error
-    return given.pop("command"), given
+    name = given.pop("command")
+    return name, {
+        flag: value for flag, value in given.items() if flag not in _IGNORED.get(name, ())
+    }

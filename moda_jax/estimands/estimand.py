@@ -7,14 +7,12 @@ Whatever the predictions `p` are, this is unbiased, as long as no row's own labe
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from moda_jax.shapes import Float
 from moda_jax.stats.design import Design
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
 
 # Added to both sums of squares in the variance ratio. It shrinks the model's gain towards none, so
 # that a few lucky rows of a rare class or a small group cannot narrow an interval. It was set with

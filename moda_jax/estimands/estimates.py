@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 import moda_jax
+from moda_jax.adapting.adaptation import Adapted
 from moda_jax.estimands.metrics import (
     CalibrationBin,
     Metrics,
@@ -19,15 +19,11 @@ from moda_jax.estimands.metrics import (
 )
 from moda_jax.estimands.shares import Budget, Difference, Group, ShareEstimator, differences
 from moda_jax.estimands.warnings import warnings_for
+from moda_jax.shapes import Int
 from moda_jax.stats.design import members_of
 from moda_jax.stats.intervals import Interval
 from moda_jax.study.labels import Labels
 from moda_jax.study.variable import Agreement
-
-if TYPE_CHECKING:
-    from jaxtyping import Int
-
-    from moda_jax.adapting.adaptation import Adapted
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from moda_jax.estimands.estimand import Estimand
+from moda_jax.shapes import Bool, Float, Int
 from moda_jax.stats.design import Design
 from moda_jax.stats.intervals import Interval, wilson
 from moda_jax.study.labels import Labels
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
-
 
 _DRAWS = 1000
 # A prior count of hits, misses and false alarms for each class, which a sample may not show.

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from moda_jax.estimands.estimand import Corrected, Estimand, prediction_weight
+from moda_jax.shapes import Float, Int
 from moda_jax.stats.design import planned_design
 from moda_jax.stats.intervals import Interval, corrected_share_interval, difference, wilson
 from moda_jax.study.labels import Labels
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
-
 
 _BUDGETS = (500, 1000, 2000)
 _MOST_GROUPS_FOR_ALL_PAIRS = 30

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from moda_jax.adapting.adaptation import Adapted
 from moda_jax.errors import listed
+from moda_jax.shapes import Int
 from moda_jax.stats.randomness import mix_p, rank_sum_p
-
-if TYPE_CHECKING:
-    from jaxtyping import Int
-
-    from moda_jax.adapting.adaptation import Adapted
-    from moda_jax.study.labels import Labels
+from moda_jax.study.labels import Labels
 
 _LEAST_FAMILIARITY = 0.6
 _MOST_TIES = 0.1

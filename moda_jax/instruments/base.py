@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import (
-    TYPE_CHECKING,
     ClassVar,
     Literal,
     NamedTuple,
-    Protocol,
     Self,
     TypeVar,
 )
 
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
 from moda_jax.arrow import BATCH_BYTES, Rows, in_batches
+from moda_jax.io.bundle_folder import Stored
+from moda_jax.io.tables.columns import texts_of
 from moda_jax.runtime.threads import ordered_map
-
-if TYPE_CHECKING:
-    import numpy as np
-    import pyarrow as pa
-    from jaxtyping import Float, Int
-    from scipy.sparse import csr_array
-
-    from moda_jax.io.bundle_folder import Stored
+from moda_jax.shapes import Float, Int
 
 Result = TypeVar("Result")
 
@@ -62,7 +60,7 @@ class Anchor:
     centre: tuple[float, ...] | None
 
 
-class Pace(NamedTuple):
+class Batching(NamedTuple):
     """How much an instrument reads at once, and on how many threads."""
 
     batch_bytes: int = BATCH_BYTES
@@ -80,33 +78,43 @@ class Description(NamedTuple):
     holds: Literal["terms", "heads", "copy", "network", "fused network", "vectors", "nothing"]
 
 
-class Instrument(Protocol):
+class Instrument(ABC):
+    """A model that turns rows into scores. By default it reads texts, and keeps its features."""
+
     kind: ClassVar[str]
+    # `None` when nobody knows which label frequencies the scores contain.
+    anchor: Anchor | None
 
     @property
+    @abstractmethod
     def shape(self) -> tuple[int, int, int]:
         """The numbers of features, heads and classes."""
-        ...
 
-    @property
-    def anchor(self) -> Anchor | None:
-        """`None` when nobody knows which label frequencies the scores contain."""
-        ...
+    @abstractmethod
+    def read(self, inputs: pa.Array) -> Reading: ...
 
-    @property
-    def pace(self) -> Pace: ...
-
+    @abstractmethod
     def description(self) -> Description: ...
+
+    @abstractmethod
+    def stored(self) -> Stored: ...
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, stored: Stored) -> Self:
+        """Raise `ValueError` or `KeyError` if the parts do not fit together."""
+
+    @property
+    def batching(self) -> Batching:
+        return Batching()
 
     def columns(self, text_columns: Sequence[str]) -> Sequence[str]:
         """The columns of a table that the instrument reads."""
-        ...
+        return text_columns
 
     def inputs(self, table: pa.Table, text_columns: Sequence[str]) -> pa.Array:
         """One value per row, from those columns."""
-        ...
-
-    def read(self, inputs: pa.Array) -> Reading: ...
+        return texts_of(table, text_columns)
 
     def specialised(
         self, inputs: pa.Array, excluded_terms: Sequence[str]
@@ -116,15 +124,8 @@ class Instrument(Protocol):
         Gives an instrument that may have more features, and those of its features that an
         adapter can weigh without giving the rows away.
         """
-        ...
+        return self, np.arange(self.shape[0])
 
     def lexicon(self) -> Lexicon | None:
         """`None` when the features are not terms."""
-        ...
-
-    def stored(self) -> Stored: ...
-
-    @classmethod
-    def restore(cls, stored: Stored) -> Self:
-        """Raise `ValueError` or `KeyError` if the parts do not fit together."""
-        ...
+        return None

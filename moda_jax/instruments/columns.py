@@ -5,27 +5,25 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
 from moda_jax.errors import ModaError, listed
-from moda_jax.instruments.base import Description, Pace, Reading
+from moda_jax.instruments.base import Description, Instrument, Reading
 from moda_jax.io.bundle_folder import Stored
 from moda_jax.io.tables.columns import numbers_of, text_of
+from moda_jax.shapes import Float
 from moda_jax.study.names import label_key
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
 
 # A stated probability of 0 or 1 is never quite true, and would make a logit infinite.
 _SMALLEST_PROBABILITY = 1e-4
 
 
 @dataclass(frozen=True)
-class Columns:
+class Columns(Instrument):
     """Probabilities in the columns `names`, or hard labels in the one column `names[0]`.
 
     `answers` holds each class's spelling in a column of hard labels, and is `None` for
@@ -34,22 +32,15 @@ class Columns:
     """
 
     kind: ClassVar[str] = "columns"
+    anchor = None
 
     names: tuple[str, ...]
     answers: tuple[str, ...] | None = None
 
     @property
-    def anchor(self) -> None:
-        return None
-
-    @property
     def shape(self) -> tuple[int, int, int]:
         classes = max(2, len(self.answers or self.names))
         return classes + 1, 1, classes
-
-    @property
-    def pace(self) -> Pace:
-        return Pace()
 
     def description(self) -> Description:
         return Description({"columns": ", ".join(self.names)}, "nothing")
@@ -71,14 +62,6 @@ class Columns:
         return Reading(
             scores[:, None], features, answered.astype(np.float32), np.ones(len(inputs), int)
         )
-
-    def specialised(
-        self, inputs: pa.Array, excluded_terms: Sequence[str]
-    ) -> tuple[Self, Int[np.ndarray, " usable"]]:
-        return self, np.arange(self.shape[0])
-
-    def lexicon(self) -> None:
-        return None
 
     def stored(self) -> Stored:
         return Stored(msgspec.to_builtins(self), {}, pa.array([], pa.string()))

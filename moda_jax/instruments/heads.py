@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from moda_jax.instruments.base import Anchor
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from moda_jax.shapes import Float
 
 
 class Heads(NamedTuple):

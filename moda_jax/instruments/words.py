@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -17,15 +17,17 @@ from moda_jax.instruments.networks.instrument import Neural, restored_arrays, st
 from moda_jax.instruments.networks.network import Layout, Network, Params, check_params
 from moda_jax.io.bundle_folder import Stored
 from moda_jax.models.words import SentenceEncoder, WordModel
+from moda_jax.shapes import Float, Int
 from moda_jax.text.word_list import WordList
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
 
 GENERIC, DOMAIN = "words/generic", "words/domain"
 ALPHA, BETA = "words/fusion/alpha", "words/fusion/beta"
 
 _LAYOUT = Layout(row_lengths=(32, 48, 64, 128, 256), step_tokens=4096)
+
+
+def fusion_params(alpha: float, beta: float, prefix: str = "") -> Params:
+    return {prefix + ALPHA: np.array(alpha, np.float32), prefix + BETA: np.array(beta, np.float32)}
 
 
 def word_network(
@@ -54,12 +56,8 @@ class Words(Neural):
     params: Params
     rebuilt: Float[np.ndarray, "words width"] | None = None
 
-    @property
-    def network(self) -> Network:
-        return self._network
-
     @cached_property
-    def _network(self) -> Network:
+    def network(self) -> Network:  # pyright: ignore[reportIncompatibleMethodOverride]
         params = self.params if self.rebuilt is None else self.params | {DOMAIN: self.rebuilt}
         return word_network(self.encoder, self.words, params)
 

@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,9 +26,7 @@ from moda_jax.errors import ModaError, listed
 from moda_jax.io.outputs import PathLike, staged_file
 from moda_jax.io.tables.reading import format_of
 from moda_jax.io.tables.writing import open_bytes
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from moda_jax.shapes import Float
 
 # No word with its vector is longer, so a file of another kind cannot fill the memory.
 _LONGEST_ENTRY = 1 << 20

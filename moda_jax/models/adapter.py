@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from moda_jax.shapes import Array, Float
+
 if TYPE_CHECKING:
     import numpy as np
-    from jaxtyping import Array, Float
 
 
 class Adapter(NamedTuple):

@@ -12,10 +12,9 @@ from flax import linen as nn
 
 from moda_jax.models.layers import Dense, Precision, product
 from moda_jax.models.packed import max_pool
+from moda_jax.shapes import Array, Float, Int
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, Float, Int
-
     Pair = tuple[Array, Array]
 
 

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import jax.numpy as jnp
 from flax import linen as nn
 
 from moda_jax.models.layers import Precision, product
 from moda_jax.models.packed import max_pool
-
-if TYPE_CHECKING:
-    from jaxtyping import Array, Float, Int
+from moda_jax.shapes import Array, Float, Int
 
 
 class CNN(nn.Module):

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import jax.numpy as jnp
 from flax import linen as nn
 
-if TYPE_CHECKING:
-    from jaxtyping import Array, Float, Int
+from moda_jax.shapes import Array, Float, Int
 
 
 class Fusion(nn.Module):

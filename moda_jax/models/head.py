@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 from flax import linen as nn
 
-from moda_jax.transforms import dsbias, reverse_gradient
-
-if TYPE_CHECKING:
-    from jaxtyping import Array, ArrayLike, Float, Int
-
-    from moda_jax.models.linear import HeadKind
-    from moda_jax.sparse import SparseMatrix
-    from moda_jax.transforms import CentredMatrix
+from moda_jax.models.linear import HeadKind
+from moda_jax.shapes import Array, ArrayLike, Float, Int
+from moda_jax.sparse import SparseMatrix
+from moda_jax.transforms import CentredMatrix, dsbias, reverse_gradient
 
 
 class HeadOutput(NamedTuple):

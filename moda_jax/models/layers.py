@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-if TYPE_CHECKING:
-    from jaxtyping import Array, Float, UInt32
+from moda_jax.shapes import Array, Float, UInt32
 
 Precision = Literal["float32", "bfloat16"]
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-if TYPE_CHECKING:
-    from jaxtyping import Array, Bool, Float, Int
+from moda_jax.shapes import Array, Bool, Float, Int
 
 HeadKind = Literal["dsbias", "intercept", "dr", "gr"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +13,7 @@ from flax import linen as nn
 from moda_jax.models.fusion import Lookup
 from moda_jax.models.layers import Dense, Precision, dropout, fold_in, product
 from moda_jax.models.packed import Packed, mean_pool, membership
-
-if TYPE_CHECKING:
-    from jaxtyping import Array, Bool, Float, Int, UInt32
+from moda_jax.shapes import Array, Bool, Float, Int, UInt32
 
 ACTIVATIONS = {
     # Through erf, which costs a fraction of the erfc that `jax.nn.gelu` uses.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from flax import linen as nn
 
@@ -11,9 +11,7 @@ from moda_jax.models.cnn import CNN
 from moda_jax.models.fusion import Lookup
 from moda_jax.models.layers import Precision, dropout, fold_in
 from moda_jax.models.packed import Packed, mean_pool
-
-if TYPE_CHECKING:
-    from jaxtyping import Array, Float, UInt32
+from moda_jax.shapes import Array, Float, UInt32
 
 SentenceEncoder = Literal["average", "cnn", "bilstm"]
 

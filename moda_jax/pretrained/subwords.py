@@ -1,7 +1,5 @@
 """A pretrained model's tokenizer."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain

@@ -1,1 +1,1 @@
-"""What people read: the model card and the report."""
+"""What people read: summaries for a terminal or a notebook, the model card, and the reports."""

@@ -1,44 +1,35 @@
-"""Results as a notebook shows them."""
+"""Summaries as HTML for a notebook. All text is escaped, and there is no style sheet."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from html import escape
 
-import pyarrow as pa
+from moda_jax.report.blocks import Block, Table
 
-from moda_jax.io.tables.columns import as_text
-from moda_jax.report.summary import Json, headline, level_text, percent, with_interval
-from moda_jax.runtime import html
-
-_PREVIEW_ROWS, _PREVIEW_COLUMNS = 5, 6
+_MOST_ROWS, _LONGEST_CELL = 12, 160
 
 
-def estimates_html(estimates: Json) -> str:
-    note = f"{level_text(estimates)} interval" if estimates["corrected"] else "uncorrected"
-    shares = ((name, with_interval(share)) for name, share in estimates["shares"].items())
-    parts = [html.paragraph(headline(estimates)), html.table(("class", f"share ({note})"), shares)]
-    if estimates["groups"]:
-        rows = (
-            (value, name, with_interval(share) + " uncorrected" * (not group["corrected"]))
-            for value, group in estimates["groups"].items()
-            for name, share in group["shares"].items()
+def as_html(title: str, *blocks: Block) -> str:
+    parts = (_table(each) if isinstance(each, Table) else _paragraph(each) for each in blocks)
+    # Without these classes, Jupyter sets the text between two dollar signs as mathematics.
+    start = '<div class="tex2jax_ignore mathjax_ignore">'
+    return f"{start}<p><b>{escape(title)}</b></p>{''.join(parts)}</div>"
+
+
+def _paragraph(text: str) -> str:
+    return text and f"<p>{escape(text)}</p>"
+
+
+def _table(table: Table) -> str:
+    (header, rows, names), more = table.shortened(_MOST_ROWS)
+
+    def line(tag: str, cells: Sequence[str]) -> str:
+        aligned = (
+            f'<{tag} style="text-align:{"left" if position < names else "right"}">'
+            f"{escape(cell[:_LONGEST_CELL])}{'...' * (len(cell) > _LONGEST_CELL)}</{tag}>"
+            for position, cell in enumerate(cells)
         )
-        parts.append(html.table(("group", "class", "share"), rows, left=2))
-    if metrics := estimates["metrics"]:
-        rows = ((name, with_interval(metrics[name]["accuracy"])) for name in ("before", "after"))
-        parts.append(html.table(("adapting", f"accuracy ({note})"), rows))
-    warnings = (html.paragraph(f"Warning: {text}") for text in estimates["warnings"])
-    return html.panel("Adaptation", *parts, *warnings)
+        return f"<tr>{''.join(aligned)}</tr>"
 
-
-def sample_html(
-    sample: pa.Table, label_column: str, groups: Iterable[tuple[str, int, int, float]]
-) -> str:
-    """`groups` holds each group's name, rows, drawn rows and expected width."""
-    widths = ((name, f"{rows:,}", f"{n:,}", percent(width)) for name, rows, n, width in groups)
-    preview = sample[:_PREVIEW_ROWS].select(range(min(sample.num_columns, _PREVIEW_COLUMNS)))
-    columns = [as_text(cells).fill_null("").to_pylist() for cells in preview.columns]
-    return html.panel(
-        f"Sample: {len(sample):,} rows to label",
-        html.table(("group", "rows", "drawn", "interval width for a share of 50%"), widths),
-        html.paragraph(f"Fill in {label_column!r} in .rows from the top down. It starts:"),
-        html.table(preview.column_names, zip(*columns, strict=True), left=len(columns)),
-    )
+    head = f"<thead>{line('th', header)}</thead>" if header else ""
+    body = "".join(line("td", cells) for cells in rows)
+    return f"<table>{head}<tbody>{body}</tbody></table>{_paragraph(more)}"

@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from moda_jax.bundle import Bundle
-from moda_jax.report.summary import Json, headline, level_text
+from moda_jax.report.estimates import (
+    agreement_sentence,
+    budget_table,
+    by_class_table,
+    compared_models,
+    metrics_table,
+)
+from moda_jax.report.sentences import Json, headline, level_text
 from moda_jax.report.templates import template
 
 _MOVED_TERMS = 10
@@ -18,8 +25,15 @@ class Move(NamedTuple):
 
 
 def report_page(bundle: Bundle, estimates: Json) -> str:
+    metrics = estimates["metrics"]
+    models = metrics and compared_models(estimates)
     return template("report.html.jinja", autoescape=True).render(
         estimates,
+        accuracies=models and [(name, model["accuracy"]) for name, model in models.items()],
+        metrics_table=models and metrics_table(models),
+        by_class=metrics and by_class_table({when: metrics[when] for when in ("before", "after")}),
+        agreement=agreement_sentence(estimates["agreement"]),
+        budget=estimates["budget"] and budget_table(estimates),
         headline=headline(estimates),
         level=level_text(estimates),
         classes=bundle.classes,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.report.summary import Json, gold_sentence, shift_headline
+from moda_jax.report.sentences import Json, gold_sentence, shift_headline
 from moda_jax.report.templates import template
 from moda_jax.wordshift.usage import Usage
 

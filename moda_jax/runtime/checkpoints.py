@@ -17,8 +17,7 @@ import moda_jax
 from moda_jax.errors import ModaError
 from moda_jax.io.bundle_folder import write_arrays
 from moda_jax.io.outputs import PathLike, staged_file
-
-PyTree = Any
+from moda_jax.shapes import PyTree
 
 _FEWEST_SECONDS = 10
 # Saving takes at most one part in this many of a run.

@@ -19,7 +19,8 @@ _PRECISIONS = ("float32", "bfloat16")
 
 # Only the CPU's compiler reads this. Its default leaves half of an AVX-512 unit idle.
 COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-# Its library of sums is ten times slower than its own loops where the last axis is short.
+# By default XLA hands reductions to the YNNPACK library. Where the last axis is short, as with
+# classes, that is ten times slower than XLA's own loops. This leaves it the matrix products only.
 SOLVER_OPTIONS = COMPILER_OPTIONS | {
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 }

@@ -14,8 +14,7 @@ from moda_jax.errors import ModaError, listed
 from moda_jax.io.outputs import PathLike
 from moda_jax.runtime.checkpoints import Checkpoints, fingerprint
 from moda_jax.runtime.devices import SOLVER_OPTIONS
-
-PyTree = Any
+from moda_jax.shapes import PyTree
 
 
 def map_grid(

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import optax
 
-if TYPE_CHECKING:
-    from jaxtyping import Array, ArrayLike, Float, Int, PyTree
+from moda_jax.shapes import Array, ArrayLike, Float, Int, PyTree
 
 # AdamW less its learning rate, which differs by parameter. Only matrices decay.
 _DIRECTION = optax.chain(

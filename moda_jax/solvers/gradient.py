@@ -10,12 +10,11 @@ import jax.numpy as jnp
 import optax
 
 from moda_jax.models.linear import LinearFit
+from moda_jax.shapes import Array, ArrayLike, Float, Int, PRNGKeyArray
 from moda_jax.solvers.losses import cross_entropy
 from moda_jax.transforms import domain_means, dsnorm, label_frequencies
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
-
     from moda_jax.models.head import Head, HeadOutput
     from moda_jax.sparse import SparseMatrix
 

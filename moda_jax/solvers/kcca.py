@@ -14,9 +14,10 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
+from moda_jax.shapes import Array, Bool, Float
+
 if TYPE_CHECKING:
     import numpy as np
-    from jaxtyping import Array, Bool, Float
 
     Rows = Float[Array | np.ndarray, "rows width"]
 

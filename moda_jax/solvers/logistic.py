@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 
 from moda_jax.models.linear import LinearFit
+from moda_jax.shapes import Array, ArrayLike, Bool, Float, Int
 from moda_jax.solvers.losses import STEEPEST_CURVATURE, TYPICAL_CURVATURE, cross_entropy
 from moda_jax.solvers.proximal import minimise
 from moda_jax.sparse import SparseMatrix
@@ -19,9 +19,6 @@ from moda_jax.transforms import (
     label_frequencies,
     required_num_domains,
 )
-
-if TYPE_CHECKING:
-    from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 
 @partial(jax.jit, static_argnames=("num_classes", "num_domains"))
@@ -87,7 +84,7 @@ def fit_logistic(
 
     def linear(params: tuple[Array, Array]) -> Array:
         weights, intercept = params
-        return centred(product(features, weights), intercept)
+        return centred(matmul(features, weights), intercept)
 
     # Long documents raise many features at once. That one direction can be ten times as stiff
     # as any other, and would set the length of every step. A ridge evens this out by itself.
@@ -95,7 +92,7 @@ def fit_logistic(
     if has_l1:
         lengths = centred(row_sums(features)[:, None, None])
         lengths /= jnp.sqrt(rows * (lengths**2).sum(0)) + 1e-30
-        stiff = STEEPEST_CURVATURE**0.5 * product(features.T, lengths)
+        stiff = STEEPEST_CURVATURE**0.5 * matmul(features.T, lengths)
 
     frequencies = jax.vmap(
         lambda weights: training_frequencies(labels, num_classes, domains, num_domains, weights),
@@ -140,7 +137,7 @@ def training_frequencies(
     return label_frequencies(labels, num_classes, domains, num_domains, weights=weights)
 
 
-def product(
+def matmul(
     features: Float[Array, "rows features"] | SparseMatrix, weights: Float[Array, "features *rest"]
 ) -> Float[Array, "rows *rest"]:
     if isinstance(features, jax.Array):

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import jax
 
-if TYPE_CHECKING:
-    from jaxtyping import Array, Float, Int
+from moda_jax.shapes import Array, Float, Int
 
 # Roughly the mean of p * (1 - p) for a fitted classifier. It affects speed, not the optimum.
 TYPICAL_CURVATURE = 0.07

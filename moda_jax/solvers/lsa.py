@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 
-if TYPE_CHECKING:
-    from jaxtyping import Array, Float
-
-    from moda_jax.sparse import SparseMatrix
+from moda_jax.shapes import Array, Float
+from moda_jax.sparse import SparseMatrix
 
 # Columns multiplied at once. Memory is this times the documents, whatever the rank.
 _BLOCK = 64

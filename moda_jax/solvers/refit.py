@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from moda_jax.models.adapter import Adapter
-from moda_jax.solvers.logistic import column_moments, product
+from moda_jax.shapes import Array, ArrayLike, Float, Int
+from moda_jax.solvers.logistic import column_moments, matmul
 from moda_jax.solvers.losses import TYPICAL_CURVATURE, cross_entropy
 from moda_jax.solvers.proximal import Solution, minimise
-
-if TYPE_CHECKING:
-    from jaxtyping import Array, ArrayLike, Float, Int
-
-    from moda_jax.sparse import SparseMatrix
+from moda_jax.sparse import SparseMatrix
 
 
 class Ridges(NamedTuple):
@@ -54,7 +51,7 @@ def fit_adapters(
 
     def uncentred(change: Adapter) -> Array:
         scaled = sum(scores[:, head, :, None] * change.scale[head] for head in range(heads))
-        return product(features, jnp.asarray(change.weights)) + scaled
+        return matmul(features, jnp.asarray(change.weights)) + scaled
 
     def mean_of(logits: Array) -> Float[Array, "classes problems"]:
         return (shares[:, None] * logits).sum(0)

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-if TYPE_CHECKING:
-    import numpy as np
-    from jaxtyping import Array, Float
+from moda_jax.shapes import Array, Float
 
 
 @jax.jit

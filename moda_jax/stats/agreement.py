@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-if TYPE_CHECKING:
-    from jaxtyping import Int
+from moda_jax.shapes import Int
 
 
 def krippendorff_alpha(votes: Int[np.ndarray, "rows classes"]) -> float | None:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
+from moda_jax.shapes import Bool, Float, Int
 
 # A table that its owner shuffled or split with the same seed must not line up with the draw.
 _STREAM = int.from_bytes(b"moda")

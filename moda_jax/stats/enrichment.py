@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import hypergeom
 
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Int
+from moda_jax.shapes import Bool, Int
 
 _WORDS_IN_BAND = 20
 
@@ -40,8 +40,6 @@ def frequency_matched_test(
 
 def _test(is_gold: np.ndarray, is_top: np.ndarray, bands: list[np.ndarray]) -> Chance:
     """Draws stay within their bands, so the hits are a sum of hypergeometric counts."""
-    from scipy.stats import hypergeom  # Slow to import, and only a gold list needs it.
-
     draws = ((len(band), is_gold[band].sum(), is_top[band].sum()) for band in bands)
     each = (hypergeom.pmf(np.arange(min(counts) + 1), *counts) for counts in draws)
     chances = reduce(np.convolve, each)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from statistics import NormalDist
-from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import rel_entr
 
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
+from moda_jax.shapes import Float, Int
 
 
 def rank_sum_p(values: Float[np.ndarray, " rows"], drawn: Int[np.ndarray, " n"]) -> float:
@@ -29,8 +28,5 @@ def mix_p(kinds: Int[np.ndarray, " rows"], drawn: Int[np.ndarray, " n"]) -> floa
     """
     expected = np.bincount(kinds) / len(kinds)
     observed = np.bincount(kinds[drawn], minlength=len(expected)) / len(drawn)
-    divergence = sum(
-        seen * np.log((seen + 1e-12) / (due + 1e-12))
-        for seen, due in ((observed, expected), (1 - observed, 1 - expected))
-    )
+    divergence = rel_entr(observed, expected) + rel_entr(1 - observed, 1 - expected)
     return float(min(1.0, 2 * len(expected) * np.exp(-len(drawn) * np.max(divergence))))

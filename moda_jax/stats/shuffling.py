@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
+from moda_jax.shapes import Bool, Float, Int
 
 _MOST_BANDS = 10
 _FEWEST_IN_BAND = 50
@@ -62,15 +59,3 @@ def pooled_p_values(
         pool, tested = np.sort(scores[~np.isnan(scores)]), ~np.isnan(scores[:, 0])
         p[band[tested]] = (len(pool) - np.searchsorted(pool, scores[tested, 0] - _TIE)) / len(pool)
     return p
-
-
-def q_values(p: Float[np.ndarray, " words"]) -> Float[np.ndarray, " words"]:
-    """The false-discovery rate at which each word is found (Benjamini and Hochberg 1995).
-
-    >>> q_values(np.array([0.5, 0.01, 0.02, 0.6])).round(2).tolist()
-    [0.6, 0.04, 0.04, 0.6]
-    """
-    order = np.argsort(p)[::-1]
-    q = np.empty(len(p))
-    q[order] = np.minimum.accumulate(p[order] * len(p) / np.arange(len(p), 0, -1))
-    return q

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +11,10 @@ import pyarrow as pa
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError
 from moda_jax.io.tables.columns import MISSING_MARKS
+from moda_jax.shapes import Bool, Int
 from moda_jax.study.draws import Draws
 from moda_jax.study.names import BLANK
 from moda_jax.study.variable import Agreement, Variable
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Int
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +12,7 @@ import pyarrow as pa
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.tables.columns import name_key, text_of
 from moda_jax.io.tables.frames import LabelType
-
-if TYPE_CHECKING:
-    from jaxtyping import Int
-
+from moda_jax.shapes import Int
 
 ClassNames = str | Mapping[str, object] | None
 

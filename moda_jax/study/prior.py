@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.tables.columns import numbers_of
+from moda_jax.shapes import Float
 from moda_jax.study.names import class_mapping
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
 
 
 def read_prior(

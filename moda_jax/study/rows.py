@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +10,9 @@ import pyarrow as pa
 from moda_jax.arrow import in_batches
 from moda_jax.io.tables.columns import texts_of
 from moda_jax.runtime.threads import ordered_map
+from moda_jax.shapes import UInt64
 from moda_jax.text.copies import text_keys
 from moda_jax.text.tokens import tokenize
-
-if TYPE_CHECKING:
-    from jaxtyping import UInt64
 
 
 def keys_of_texts(texts: pa.Array) -> UInt64[np.ndarray, " rows"]:

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -27,13 +26,11 @@ from moda_jax.io.tables.columns import (
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.tables.writing import without_formula_guards
+from moda_jax.shapes import Int
 from moda_jax.stats.design import draw_order
 from moda_jax.study.draws import Draws
 from moda_jax.study.labels import Answers
 from moda_jax.study.names import grouped_by
-
-if TYPE_CHECKING:
-    from jaxtyping import Int
 
 ROW, DRAW, PROBABILITY, PLAN = "row_id", "draw_order", "inclusion_probability", "sample_plan"
 

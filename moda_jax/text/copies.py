@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pyarrow as pa
 
 from moda_jax.arrow import pc
+from moda_jax.shapes import Int, UInt64
 from moda_jax.text.hashing import word_hashes
 from moda_jax.text.ragged import Ragged
 from moda_jax.text.tokens import Tokens
-
-if TYPE_CHECKING:
-    from jaxtyping import Int, UInt64
 
 # A retweet's mark, emoticons, emoji, "!" and "?". Links and handles are never words.
 _DECORATION = r"^(?:rt|via|[:;=<].*|[!?\p{So}])$"

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from moda_jax.shapes import Float, Int
 from moda_jax.text.cleaning import Tokenizer
 from moda_jax.text.copies import first_copies, text_keys
 from moda_jax.text.selection import (
@@ -21,9 +22,6 @@ from moda_jax.text.selection import (
 )
 from moda_jax.text.tokens import Tokens
 from moda_jax.text.vocabulary import Vocabulary, positions_in
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
 
 # Pairs and stems repeat part of what the words say, so they count for less.
 _WEIGHT_OF_KIND = np.array([1.0, 0.7, 0.6])

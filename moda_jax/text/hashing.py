@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pyarrow as pa
 
 from moda_jax.arrow import pc
+from moda_jax.shapes import UInt64
 from moda_jax.text.ragged import Ragged, offsets_of
-
-if TYPE_CHECKING:
-    from jaxtyping import UInt64
 
 
 def mixed(values: UInt64[np.ndarray, "*shape"]) -> UInt64[np.ndarray, "*shape"]:

@@ -5,15 +5,13 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from moda_jax.models.packed import Packed, slots_in
+from moda_jax.shapes import Float, Int
 from moda_jax.text.ragged import Ragged, offsets_of
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
 
 Row = list[int]
 

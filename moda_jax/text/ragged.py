@@ -1,14 +1,12 @@
-"""Lists of integers of unequal length, held in two flat arrays."""
+"""Lists of numbers of unequal length, held in two flat arrays."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Int
+from moda_jax.shapes import Bool, Float, Int, Shaped
 
 
 def offsets_of(lengths: Int[np.ndarray, " rows"]) -> Int[np.ndarray, " rows+1"]:
@@ -22,7 +20,7 @@ def offsets_of(lengths: Int[np.ndarray, " rows"]) -> Int[np.ndarray, " rows+1"]:
 class Ragged:
     """Row `i` is `values[offsets[i]:offsets[i + 1]]`."""
 
-    values: Int[np.ndarray, " total"]
+    values: Shaped[np.ndarray, " total"]
     offsets: Int[np.ndarray, " rows+1"]
 
     def __len__(self) -> int:
@@ -37,6 +35,11 @@ class Ragged:
         sums, filled = np.zeros(len(self), self.values.dtype), np.flatnonzero(self.lengths)
         sums[filled] = np.add.reduceat(self.values, self.offsets[filled])
         return sums
+
+    def means(self) -> Float[np.ndarray, " rows"]:
+        """Each row's mean, or 0 if it is empty."""
+        sums = Ragged(self.values.astype(np.float32, copy=False), self.offsets).sums()
+        return sums / np.maximum(self.lengths, 1).astype(np.float32)
 
     def take(self, rows: Int[np.ndarray, " taken"]) -> Ragged:
         lengths = self.lengths[rows]

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array
 
 from moda_jax.arrow import pc
+from moda_jax.shapes import Bool, Int
 from moda_jax.text.cleaning import Tokenizer
 from moda_jax.text.tokens import Tokens, tokenize
 from moda_jax.text.vocabulary import stems_of
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Int
-    from scipy.sparse import csr_array
 
 # Rarer terms can give documents back: those of one document share a weight, and chain up.
 MIN_DOCUMENTS = 3

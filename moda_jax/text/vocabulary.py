@@ -8,19 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
 from moda_jax.arrow import pc
+from moda_jax.shapes import Int
 from moda_jax.text.ragged import Ragged, offsets_of
-
-if TYPE_CHECKING:
-    from jaxtyping import Int
-
-    from moda_jax.text.tokens import Tokens
+from moda_jax.text.tokens import Tokens
 
 WORD, PAIR, STEM = range(3)
 

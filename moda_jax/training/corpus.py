@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +14,11 @@ from moda_jax.arrow import BATCH_BYTES, in_batches
 from moda_jax.io.tables.frames import LabelType
 from moda_jax.runtime.progress import track
 from moda_jax.runtime.threads import ordered_map
+from moda_jax.shapes import Bool, Float, Int, UInt64
+from moda_jax.study.rows import keys_of_texts
 from moda_jax.text.cleaning import Tokenizer
 from moda_jax.text.copies import text_keys
 from moda_jax.text.tokens import Tokens, concatenate, tokenize
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int, UInt64
 
 Result = TypeVar("Result")
 
@@ -80,8 +79,7 @@ class Corpus:
     @cached_property
     def keys(self) -> UInt64[np.ndarray, " rows"]:
         """A hash of each text, which its copies share."""
-        self.map_words(lambda _: None, "unicode")
-        return self.keys
+        return keys_of_texts(self.texts)
 
     def map_words(
         self,

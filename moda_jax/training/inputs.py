@@ -23,7 +23,8 @@ from moda_jax.study.names import (
 )
 from moda_jax.training.corpus import Corpus
 from moda_jax.training.heads.settings import Technique
-from moda_jax.training.options import RECIPES, FusionMode, Options
+from moda_jax.training.linear.recipes import RECIPES
+from moda_jax.training.options import FusionMode, Options
 
 FEWEST_ROWS = 6
 _DEFAULT_BASE = "FacebookAI/roberta-base"
@@ -54,7 +55,6 @@ MODELS = {
 
 
 def training_options(
-    *,
     model: str = "linear",
     recipe: str = "best",
     head: HeadKind = "dsbias",

@@ -1,7 +1,5 @@
 """What the producer asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +7,6 @@ from typing import Literal
 
 from moda_jax.training.facts import DomainFacts, TrainingFacts
 from moda_jax.training.heads.settings import Technique
-
-RECIPES = ("best", "paper")
 
 # With `fixed`, a trained network is held as it is while alpha, beta and the head learn.
 FusionMode = Literal["none", "joint", "fixed"]

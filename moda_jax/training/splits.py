@@ -6,14 +6,11 @@ Throughout, `copies` gives each row a number that the copies of its text share.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from moda_jax.shapes import Bool, Int
 from moda_jax.training.corpus import FOLDS, Corpus
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Int
 
 # A smaller domain is too little to be trained on alone, or to judge a setting by.
 _SMALLEST_USEFUL_DOMAIN = 30

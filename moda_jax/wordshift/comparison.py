@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from moda_jax.shapes import Bool, Int
 from moda_jax.stats.shuffling import shuffled_splits
 from moda_jax.training.vectors.corpus import EmbeddedCorpus
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Int
 
 # Splits are widened to numbers this many cells at a time.
 _CELLS_AT_ONCE = 1 << 24

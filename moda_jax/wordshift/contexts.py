@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from moda_jax.runtime.progress import track
+from moda_jax.shapes import Bool, Float, Int
 from moda_jax.text.ragged import offsets_of
 from moda_jax.training.vectors.corpus import EmbeddedCorpus
 from moda_jax.wordshift.comparison import Comparison
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
 
 # Words on each side that make up a context.
 WINDOW = 8

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from moda_jax.runtime.progress import track
+from moda_jax.shapes import Bool, Float
 from moda_jax.training.vectors.domain import domain_vectors, padded_kcca, project
 from moda_jax.wordshift.comparison import Comparison
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
 
 # Every shuffle takes three KCCAs.
 _LANDMARKS = 500

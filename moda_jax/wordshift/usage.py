@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from moda_jax.shapes import Bool, Int
 from moda_jax.training.vectors.corpus import EmbeddedCorpus
 from moda_jax.wordshift.contexts import WINDOW
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Int
 
 _NEIGHBOURS = 8
 _EXAMPLES = 2

@@ -23,6 +23,9 @@ from moda_jax.io.tables.columns import Names, split_names, with_columns
 from moda_jax.io.tables.frames import Data, aligned, as_frame, cells_of
 from moda_jax.io.tables.reading import is_table, read_table
 from moda_jax.io.term_lists import read_terms
+from moda_jax.report.estimates import of_estimates
+from moda_jax.report.notebook import as_html
+from moda_jax.report.sentences import headline
 from moda_jax.study.labels import Answers, Labels
 from moda_jax.study.names import ClassNames, grouped_by
 from moda_jax.study.prior import read_prior
@@ -48,14 +51,10 @@ class Adaptation:
         return as_frame(self.table, self._source)
 
     def __repr__(self) -> str:
-        from moda_jax.report.summary import headline
-
         return f"<Adaptation: {headline(self.estimates)}>"
 
     def _repr_html_(self) -> str:
-        from moda_jax.report.notebook import estimates_html
-
-        return estimates_html(self.estimates)
+        return as_html("Adaptation", *of_estimates(self.estimates))
 
 
 def adapt(

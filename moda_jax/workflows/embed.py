@@ -16,7 +16,8 @@ from moda_jax.io.tables.columns import Names, split_names, texts_of
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.vectors import WordVectors
-from moda_jax.runtime import html
+from moda_jax.report.notebook import as_html
+from moda_jax.report.summaries import of_embedding
 from moda_jax.solvers.kcca import RIDGE, Kernel
 from moda_jax.text.selection import MIN_DOCUMENTS
 from moda_jax.training.vectors.corpus import embedded_corpus, word_counts
@@ -47,11 +48,7 @@ class Embedding:
         return "<Embedding: {:,} words of {} dimensions>".format(*self.vectors.values.shape)
 
     def _repr_html_(self) -> str:
-        rows = (
-            (w["word"], f"{w['texts']:,}", f"{w['moved']:.3f}")
-            for w in self.table.drop_null().to_pylist()
-        )
-        return html.panel(repr(self).strip("<>"), html.table(("word", "texts", "moved"), rows))
+        return as_html(repr(self).strip("<>"), *of_embedding(self))
 
 
 def embed(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,14 +16,12 @@ from moda_jax.io.tables.columns import Names, numbers_of, split_names
 from moda_jax.io.tables.frames import Data, aligned, cells_of
 from moda_jax.io.tables.reading import read_table
 from moda_jax.runtime.progress import track
+from moda_jax.shapes import Int
 from moda_jax.stats.design import Design
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
 from moda_jax.study.names import BLANK, ClassNames, label_key
 from moda_jax.study.sheets import PROBABILITY, is_sample
 from moda_jax.workflows.load import BundleLike, load
-
-if TYPE_CHECKING:
-    from jaxtyping import Int
 
 
 def evaluate(
@@ -101,7 +99,7 @@ def _predicted(
     model: Bundle, table: pa.Table, text_columns: Sequence[str]
 ) -> Int[np.ndarray, " rows"]:
     instrument = model.instrument
-    parts = instrument.pace.map(
+    parts = instrument.batching.map(
         lambda inputs: model.variable.predicted(model.logits(instrument.read(inputs))),
         [instrument.inputs(table, text_columns)],
     )

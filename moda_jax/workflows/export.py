@@ -81,10 +81,10 @@ def _lexicon(model: Bundle) -> pd.DataFrame | None:
 
 def _transformers(model: Bundle) -> ModelFiles | None:
     from moda_jax.instruments.encoder.export import transformers_files
-    from moda_jax.instruments.encoder.instrument import Transformer
+    from moda_jax.instruments.encoder.instrument import EncoderInstrument
     from moda_jax.report.card import model_card
 
-    if not isinstance(model.instrument, Transformer):
+    if not isinstance(model.instrument, EncoderInstrument):
         return None
     heads, adapter = model.instrument.heads, model.adapter
     weights, bias = heads.weights[:, 0], heads.intercepts[0]

@@ -48,4 +48,4 @@ def scored(
         logits = model.logits(instrument.read(instrument.inputs(batch, text_columns)))
         return with_columns(batch, variable.prediction_columns(variable.expected(logits)))
 
-    return track(instrument.pace.map(score, batches), "Scoring", size=len)
+    return track(instrument.batching.map(score, batches), "Scoring", size=len)

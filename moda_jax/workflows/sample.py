@@ -13,6 +13,8 @@ from moda_jax.errors import ModaError, check_level, check_seed, listed
 from moda_jax.io.tables.columns import Names, split_names, texts_of
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
+from moda_jax.report.notebook import as_html
+from moda_jax.report.summaries import first_rows, of_sample
 from moda_jax.stats.design import draw_order, planned_design
 from moda_jax.stats.intervals import wilson
 from moda_jax.study.draws import Draws
@@ -55,11 +57,12 @@ class Sample:
         return f"<Sample: {self.expected.drawn:,} of {self.expected.rows:,} rows>"
 
     def _repr_html_(self) -> str:
-        from moda_jax.report.notebook import sample_html
-
-        groups = [("(all rows)", self.expected), *self.expected_by_group.items()]
-        widths = [(name, each.rows, each.drawn, each.width) for name, each in groups]
-        return sample_html(self.table, self.label_column, widths)
+        return as_html(
+            f"Sample: {len(self.table):,} rows to label",
+            *of_sample(self),
+            f"Fill in {self.label_column!r} in .rows from the top down. It starts:",
+            first_rows(self.table),
+        )
 
 
 def sample(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+from scipy.stats import false_discovery_control
 
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, check_at_least, check_choice, check_seed, listed, warn
@@ -16,10 +17,12 @@ from moda_jax.io.tables.columns import Names, split_names, text_of, texts_of
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.term_lists import read_terms
-from moda_jax.report.summary import shift_headline
-from moda_jax.runtime import html
+from moda_jax.report.notebook import as_html
+from moda_jax.report.sentences import shift_headline
+from moda_jax.report.summaries import of_shift
+from moda_jax.shapes import Float, Int
 from moda_jax.stats.enrichment import frequency_matched_test, hypergeometric_test
-from moda_jax.stats.shuffling import pooled_p_values, q_values, standardised
+from moda_jax.stats.shuffling import pooled_p_values, standardised
 from moda_jax.study.names import BLANK, categories, label_key
 from moda_jax.text.selection import MIN_DOCUMENTS
 from moda_jax.text.tokens import tokenize
@@ -30,7 +33,6 @@ from moda_jax.wordshift.usage import Usage, usages
 
 if TYPE_CHECKING:
     import pandas as pd
-    from jaxtyping import Float, Int
 
 SCORE_OF_RECIPE = {"best": "context", "paper": "psi"}
 SHUFFLES_OF_SCORE = {"context": 999, "psi": 39}
@@ -58,9 +60,7 @@ class Shift:
         return f"<Shift: {shift_headline(self.summary)}>"
 
     def _repr_html_(self) -> str:
-        rows = ((w["word"], f"{w['shift']:.3g}", f"{w['q']:.2g}") for w in self.table.to_pylist())
-        summary = html.paragraph(shift_headline(self.summary))
-        return html.panel("Word shift", summary, html.table(("word", "shift", "q"), rows))
+        return as_html("Word shift", *of_shift(self))
 
 
 def shift(
@@ -128,7 +128,7 @@ def shift(
 
     words = comparison.words[tested]
     strengths, p = (each[tested] for each in _strengths_and_p(comparison, score, seed))
-    q = q_values(p)
+    q = false_discovery_control(p)
     sides = np.repeat(in_second, corpus.documents.lengths)
     counts = np.bincount(2 * corpus.documents.values + sides, minlength=2 * len(corpus.words))
     counts = counts.reshape(-1, 2)[words]

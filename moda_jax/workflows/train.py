@@ -63,21 +63,10 @@ def train(
         exclude_terms: Words and phrases to keep out of the bundle, or a file with one a line.
         credit, terms_of_use: For the model card, which keeps them when the bundle is adapted.
     """
+    own_flags = {"dsnorm": dsnorm, "base": base, "vectors": vectors, "fusion": fusion}
+    own_flags |= {"epochs": epochs, "max_terms": max_terms}
     options = training_options(
-        model=model,
-        recipe=recipe,
-        head=head,
-        dsnorm=dsnorm,
-        base=base,
-        vectors=vectors,
-        fusion=fusion,
-        epochs=epochs,
-        max_terms=max_terms,
-        checkpoints=checkpoints,
-        credit=credit,
-        terms_of_use=terms_of_use,
-        exclude_terms=exclude_terms,
-        seed=seed,
+        model, recipe, head, exclude_terms, checkpoints, credit, terms_of_use, seed, **own_flags
     )
     columns = (text_column, label_column, domain_column)
     corpus = read_corpus(data, labels, domains, *columns, options.fusion != "none")

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 import moda_jax
-from moda_jax.report.summary import with_interval
+from moda_jax.report.sentences import with_interval
 from tests.corpora import partly_labelled, topic_rows, topic_vectors
 
 MARKUP = "<script>a&b</script>"
@@ -47,5 +47,5 @@ def test_embeddings_and_shifts_show_themselves(tmp_path):
         moda_jax.shift(rows, vectors, "label", shuffles=20),
     )
     assert repr(embedding) == "<Embedding: 120 words of 12 dimensions>"
-    assert embedding.words["word"][0] in embedding._repr_html_()
+    assert embedding.words.nlargest(1, "moved")["word"].item() in embedding._repr_html_()
     assert "&lt;left&gt;" in shift._repr_html_()

@@ -9,7 +9,7 @@ import pytest
 import moda_jax
 from moda_jax.report.card import model_card
 from moda_jax.report.page import report_page
-from moda_jax.report.summary import headline
+from moda_jax.report.sentences import headline
 from tests.corpora import partly_labelled
 
 ATTACK = "<script>document.title='run'</script><img src=x>"

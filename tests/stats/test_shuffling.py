@@ -1,17 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 
 from moda_jax.stats.enrichment import frequency_matched_test, hypergeometric_test
-from moda_jax.stats.shuffling import pooled_p_values, q_values, shuffled_splits, standardised
+from moda_jax.stats.shuffling import pooled_p_values, shuffled_splits, standardised
 from moda_jax.wordshift.contexts import welch_ratios
-
-
-@given(st.lists(st.floats(0, 1), min_size=1, max_size=30))
-def test_q_values_match_scipy(p):
-    np.testing.assert_allclose(q_values(np.array(p)), stats.false_discovery_control(p), atol=1e-12)
 
 
 def test_shuffles_keep_the_sizes_and_an_author_in_both_groups():

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import safetensors.numpy
@@ -13,12 +12,10 @@ import safetensors.numpy
 from moda_jax.errors import ModaError
 from moda_jax.instruments.encoder.model import Model
 from moda_jax.pretrained.families import FAMILIES, POSITIONS, TOKEN_TYPES, array_names
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
+from moda_jax.shapes import Float
 
 # See `_with_mean_layer`.
-_LOUD, _LOUDER = 2.0**22, 2.0**36
+_LOGIT_GAIN, _VARIANCE_ANCHOR = 2.0**22, 2.0**36
 
 
 def transformers_files(
@@ -79,8 +76,8 @@ def transformers_files(
 def _with_mean_layer(model: Model) -> Model:
     """Add a layer that brings the logits of the mean token to the first, which Transformers reads.
 
-    With no queries or keys, attention is the mean. It writes the logits so loudly that the
-    residual is lost in rounding. Two far louder constants fix the variance, which makes the norms
+    With no queries or keys, attention is the mean. It multiplies the logits by so much that the
+    residual is lost in rounding. Two far larger constants fix the variance, which makes the norms
     linear, and leaves values so small that the pooler's tanh is linear too.
     """
     config, params = model.architecture.config, model.params
@@ -95,9 +92,9 @@ def _with_mean_layer(model: Model) -> Model:
         if name.startswith(last)
     }
     layer["value/kernel"][:classes] = kernel - kernel.mean(0)
-    layer["mix/kernel"][:] = _LOUD * np.eye(width)
-    layer["mix/bias"][-2:] = (_LOUDER, -_LOUDER)
-    gain = _LOUD / (_LOUDER * (2 / width) ** 0.5)
+    layer["mix/kernel"][:] = _LOGIT_GAIN * np.eye(width)
+    layer["mix/bias"][-2:] = (_VARIANCE_ANCHOR, -_VARIANCE_ANCHOR)
+    gain = _LOGIT_GAIN / (_VARIANCE_ANCHOR * (2 / width) ** 0.5)
     params = params | {new + name: value for name, value in layer.items()}
     params["pooler/kernel"] = np.diag(np.arange(width) < classes) / 16
     params["pooler/bias"] = np.zeros(width)

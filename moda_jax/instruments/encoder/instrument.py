@@ -56,7 +56,7 @@ class _Settings:
 
 
 @dataclass(frozen=True, eq=False)
-class Transformer(Neural):
+class EncoderInstrument(Neural):
     """`own` is the model if the Hub does not have it. Otherwise it is fetched when first needed."""
 
     kind: ClassVar[str] = "encoder"
@@ -138,10 +138,10 @@ class Transformer(Neural):
         return cls(heads, origin, model)
 
 
-def classifier_at(location: Location) -> tuple[tuple[str, ...], Transformer]:
+def classifier_at(location: Location) -> tuple[tuple[str, ...], EncoderInstrument]:
     """Somebody's classifier, whose label frequencies nobody knows."""
     base = load_base(location, classifier=True)
     assert base.kernel is not None
     assert base.bias is not None
     heads = Heads(base.kernel.T[:, None], base.bias[None], None)
-    return base.classes, Transformer.on(location, base.model, heads)
+    return base.classes, EncoderInstrument.on(location, base.model, heads)

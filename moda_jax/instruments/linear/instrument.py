@@ -5,21 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.instruments.base import Anchor, Description, Lexicon, Pace, Reading
+from moda_jax.instruments.base import Anchor, Description, Instrument, Lexicon, Reading
 from moda_jax.io.bundle_folder import Stored
-from moda_jax.io.tables.columns import texts_of
+from moda_jax.shapes import Float, Int
 from moda_jax.text.features import Featuriser, TextRules, learn_featuriser
+from moda_jax.text.ragged import Ragged
 from moda_jax.text.tokens import Tokens, tokenize
 from moda_jax.text.vocabulary import Vocabulary
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class _Settings:
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
+class Linear(Instrument):
     """`weights` covers the first terms. Any others came from a consumer's labelled texts."""
 
     kind: ClassVar[str] = "linear"
@@ -43,18 +41,8 @@ class Linear:
     def shape(self) -> tuple[int, int, int]:
         return (len(self.featuriser.vocabulary), *self.intercepts.shape)
 
-    @property
-    def pace(self) -> Pace:
-        return Pace()
-
     def description(self) -> Description:
         return Description({}, "terms")
-
-    def columns(self, text_columns: Sequence[str]) -> Sequence[str]:
-        return text_columns
-
-    def inputs(self, table: pa.Table, text_columns: Sequence[str]) -> pa.Array:
-        return texts_of(table, text_columns)
 
     def read(self, inputs: pa.Array) -> Reading:
         tokens = tokenize(inputs, self.featuriser.rules.tokenizer)
@@ -113,14 +101,9 @@ class Linear:
 
     def _familiarity(self, tokens: Tokens, sums: np.ndarray) -> Float[np.ndarray, " rows"]:
         """The share of a row's words that the producer saw; for a lexicon, whether any scored."""
-        documents = tokens.documents
-        filled = np.flatnonzero(documents.lengths)
-        familiarity = np.zeros(len(documents), np.float32)
         if self.anchor is None:
-            familiarity[filled] = sums[filled].any((1, 2))
-        else:
-            columns = self.featuriser.vocabulary.columns_of_words(tokens.words)
-            known = ((columns >= 0) & (columns < len(self.weights))).astype(np.float32)
-            hits = np.add.reduceat(known[documents.values], documents.offsets[filled])
-            familiarity[filled] = hits / documents.lengths[filled]
-        return familiarity
+            return np.asarray(sums.any((1, 2)), np.float32)
+        documents = tokens.documents
+        columns = self.featuriser.vocabulary.columns_of_words(tokens.words)
+        known = ((columns >= 0) & (columns < len(self.weights))).astype(np.float32)
+        return Ragged(known[documents.values], documents.offsets).means()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +15,8 @@ from moda_jax.io.tables.columns import as_text, find_column, is_number, numbers_
 from moda_jax.io.tables.reading import format_of, read_table
 from moda_jax.io.tables.writing import without_formula_guards
 from moda_jax.io.text_files import open_text
+from moda_jax.shapes import Float
 from moda_jax.study.names import MOST_CLASSES, categories, refuse_identifiers
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
 
 _WORD_COLUMNS = ("word", "term", "token")
 _WEIGHT_COLUMNS = ("weight", "score", "valence", "mean")

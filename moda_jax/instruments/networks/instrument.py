@@ -1,30 +1,21 @@
 """An instrument that is a network with linear heads."""
 
-from __future__ import annotations
-
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.instruments.base import Anchor, Description, Pace, Reading
+from moda_jax.instruments.base import Anchor, Batching, Instrument, Reading
 from moda_jax.instruments.heads import Heads
 from moda_jax.instruments.networks.network import Network, Params
 from moda_jax.io.bundle_folder import Stored
-from moda_jax.io.tables.columns import texts_of
-
-if TYPE_CHECKING:
-    from jaxtyping import Int
 
 
 @dataclass(frozen=True, eq=False)
-class Neural(ABC):
+class Neural(Instrument):
     """An instrument whose layers a consumer can train further."""
-
-    kind: ClassVar[str]
 
     heads: Heads
 
@@ -36,16 +27,6 @@ class Neural(ABC):
     def changed(self, params: Params, heads: Heads) -> Self:
         """The same network with other weights."""
 
-    @abstractmethod
-    def description(self) -> Description: ...
-
-    @abstractmethod
-    def stored(self) -> Stored: ...
-
-    @classmethod
-    @abstractmethod
-    def restore(cls, stored: Stored) -> Self: ...
-
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).restore, (self.stored(),)
 
@@ -54,31 +35,17 @@ class Neural(ABC):
         return (len(self.heads.weights), *self.heads.intercepts.shape)
 
     @property
-    def anchor(self) -> Anchor | None:
+    def anchor(self) -> Anchor | None:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self.heads.anchor
 
     @property
-    def pace(self) -> Pace:
-        return self.network.pace
-
-    def columns(self, text_columns: Sequence[str]) -> Sequence[str]:
-        return text_columns
-
-    def inputs(self, table: pa.Table, text_columns: Sequence[str]) -> pa.Array:
-        return texts_of(table, text_columns)
+    def batching(self) -> Batching:
+        return self.network.batching
 
     def read(self, inputs: pa.Array) -> Reading:
         features = self.network.features(inputs)
         scores = np.tensordot(features.values, self.heads.weights, 1) + self.heads.intercepts
         return Reading(scores, *features)
-
-    def specialised(
-        self, inputs: pa.Array, excluded_terms: Sequence[str]
-    ) -> tuple[Self, Int[np.ndarray, " usable"]]:
-        return self, np.arange(self.shape[0])
-
-    def lexicon(self) -> None:
-        return None
 
 
 def stored_arrays(heads: Heads, params: Params) -> dict[str, np.ndarray]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from hashlib import blake2b
 from threading import Lock
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -17,15 +17,13 @@ from flax import linen as nn
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from moda_jax.arrow import in_batches
-from moda_jax.instruments.base import Pace
+from moda_jax.instruments.base import Batching
 from moda_jax.runtime import devices
 from moda_jax.runtime.progress import track
 from moda_jax.runtime.threads import ordered_map
+from moda_jax.shapes import Array, Float, Int
 from moda_jax.text.packing import Row, Windows, pack, tight_steps, windows_of
-from moda_jax.text.ragged import Ragged, offsets_of
-
-if TYPE_CHECKING:
-    from jaxtyping import Array, Float, Int
+from moda_jax.text.ragged import Ragged
 
 Params = dict[str, Any]
 
@@ -78,12 +76,12 @@ class Network:
     _lock: Lock = field(default_factory=Lock, init=False)
 
     @property
-    def pace(self) -> Pace:
+    def batching(self) -> Batching:
         """One batch at a time, so that no race decides which texts are packed together."""
-        return Pace(_BATCH_SIZE * devices.step_tokens(self.layout.step_tokens), threads=1)
+        return Batching(_BATCH_SIZE * devices.step_tokens(self.layout.step_tokens), threads=1)
 
     def batches(self, texts: pa.Array) -> Iterator[pa.Array]:
-        return track(in_batches(texts, self.pace.batch_bytes), "Reading texts", len(texts), len)
+        return track(in_batches(texts, self.batching.batch_bytes), "Reading texts", len(texts), len)
 
     def features(self, texts: pa.Array) -> Features:
         """A long text's are the mean of its windows'. Recent texts are not read again."""
@@ -128,8 +126,7 @@ class Network:
         steps = tight_steps(windows.tokens.lengths, shapes)
         for held, pooled in ordered_map(run, steps, None if len(local) == 1 else 1):
             np.add.at(values, windows.documents[held], pooled * windows.shares[held, None])
-        hits = np.diff(offsets_of(known.values)[known.offsets])
-        return Features(values, hits / np.maximum(known.lengths, 1), known.lengths)
+        return Features(values, known.means(), known.lengths)
 
     @cached_property
     def _on_devices(self) -> tuple[nn.Module, Params]:

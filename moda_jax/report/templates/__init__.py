@@ -4,7 +4,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from moda_jax.report.summary import percent, with_interval
+from moda_jax.report.sentences import percent, with_interval
 
 
 def template(name: str, **escaping: Any) -> Template:

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from moda_jax.instruments.base import Anchor
 from moda_jax.instruments.heads import Heads
 from moda_jax.models.linear import HeadKind
+from moda_jax.shapes import Float, Int
 from moda_jax.transforms import smoothed_shares
-
-if TYPE_CHECKING:
-    from jaxtyping import Float, Int
 
 
 def anchored(

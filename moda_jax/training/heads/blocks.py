@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 
 from moda_jax.runtime.threads import ordered_map
-
-if TYPE_CHECKING:
-    from jaxtyping import Array, Float
+from moda_jax.shapes import Array, Float
 
 
 @jax.tree_util.register_static

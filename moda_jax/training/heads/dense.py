@@ -1,22 +1,16 @@
 """Heads on the features of a network that stays as it is."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from moda_jax.instruments.heads import Heads
+from moda_jax.instruments.networks.network import Network
+from moda_jax.training.corpus import Corpus
+from moda_jax.training.facts import TrainingFacts
 from moda_jax.training.heads.blocks import BlockMatrix
 from moda_jax.training.heads.fitting import Fitter
 from moda_jax.training.heads.settings import Setting, Tuning
 from moda_jax.training.heads.tuning import Job, fit_on_all, tune_and_fit
-
-if TYPE_CHECKING:
-    from moda_jax.instruments.networks.network import Network
-    from moda_jax.training.corpus import Corpus
-    from moda_jax.training.facts import TrainingFacts
-    from moda_jax.training.options import Options
+from moda_jax.training.options import Options
 
 _TUNING = Tuning(tuple(Setting(l2=l2) for l2 in (8.0, 2.0, 0.5, 0.12, 0.03, 0.008)))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -16,16 +16,13 @@ from moda_jax.models.linear import LinearFit
 from moda_jax.runtime.devices import SOLVER_OPTIONS
 from moda_jax.runtime.grid import map_batches
 from moda_jax.runtime.progress import track
+from moda_jax.shapes import Float
 from moda_jax.solvers.logistic import fit_logistic
 from moda_jax.sparse import SparseMatrix
+from moda_jax.training.corpus import Corpus
 from moda_jax.training.heads.blocks import BlockMatrix
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from moda_jax.training.corpus import Corpus
-    from moda_jax.training.heads.settings import Setting, Technique
-    from moda_jax.training.splits import Split
+from moda_jax.training.heads.settings import Setting, Technique
+from moda_jax.training.splits import Split
 
 # Columns in one sparse product. Fewer waste the vector unit, and more fall out of the cache.
 _COLUMNS_PER_BATCH = 16

@@ -4,26 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from moda_jax.instruments.heads import Heads
+from moda_jax.models.linear import LinearFit
+from moda_jax.shapes import Bool, Float, Int
 from moda_jax.stats.probabilities import log_losses
 from moda_jax.text.copies import copy_groups
 from moda_jax.training.corpus import Corpus
-from moda_jax.training.facts import domain_facts
+from moda_jax.training.facts import TrainingFacts, domain_facts
 from moda_jax.training.heads.anchoring import anchored
 from moda_jax.training.heads.fitting import Fitter, Problem
 from moda_jax.training.heads.settings import Setting, Technique, Tuning
+from moda_jax.training.options import Options
 from moda_jax.training.splits import Split, split_by_domain, split_by_row
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
-
-    from moda_jax.models.linear import LinearFit
-    from moda_jax.training.facts import TrainingFacts
-    from moda_jax.training.options import Options
 
 
 class Tuned(NamedTuple):

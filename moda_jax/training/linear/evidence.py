@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
-
-    from moda_jax.training.corpus import Corpus
+from moda_jax.shapes import Bool, Float
+from moda_jax.training.corpus import Corpus
 
 _FLOOR = 0.02
 

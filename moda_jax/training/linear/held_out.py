@@ -1,7 +1,5 @@
 """The paper's linear model without each domain in turn, as one grid on one matrix."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

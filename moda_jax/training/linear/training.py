@@ -13,6 +13,7 @@ import numpy as np
 from moda_jax.errors import ModaError
 from moda_jax.instruments.linear.instrument import Linear
 from moda_jax.runtime.threads import in_background
+from moda_jax.shapes import Bool, Float
 from moda_jax.text.features import Featuriser, TextRules, learn_featuriser
 from moda_jax.text.selection import MIN_DOCUMENTS
 from moda_jax.text.tokens import concatenate
@@ -25,7 +26,6 @@ from moda_jax.training.linear.recipes import recipe_of, setting_in_words
 from moda_jax.training.options import Options
 
 if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
     from scipy.sparse import csr_array
 
     from moda_jax.training.heads.fitting import Problem

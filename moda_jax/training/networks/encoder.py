@@ -1,11 +1,9 @@
 """The producer's side of a transformer: a head on frozen features, or fine-tuning."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 
-from moda_jax.instruments.encoder.instrument import Origin, Transformer
+from moda_jax.instruments.encoder.instrument import EncoderInstrument, Origin
 from moda_jax.instruments.encoder.model import load_base
 from moda_jax.instruments.networks.network import EXAMPLE, initial_params
 from moda_jax.pretrained.hub import Pinned, locate
@@ -21,14 +19,14 @@ from moda_jax.training.options import Options
 _FEWEST_EXAMPLES = 16_000
 
 
-def train_frozen(corpus: Corpus, options: Options) -> tuple[Transformer, TrainingFacts]:
+def train_frozen(corpus: Corpus, options: Options) -> tuple[EncoderInstrument, TrainingFacts]:
     location, _ = locate(options.source)
     model = load_base(location, cut=options.recipe == "paper").model
     heads, facts = train_dense_heads(corpus, model.network, options)
-    return Transformer.on(location, model, heads), facts
+    return EncoderInstrument.on(location, model, heads), facts
 
 
-def train_encoder(corpus: Corpus, options: Options) -> tuple[Transformer, TrainingFacts]:
+def train_encoder(corpus: Corpus, options: Options) -> tuple[EncoderInstrument, TrainingFacts]:
     location, _ = locate(options.source)
     model = replace(load_base(location, cut=options.recipe == "paper").model, pooling="tanh")
     if options.fusion != "none":
@@ -48,7 +46,7 @@ def train_encoder(corpus: Corpus, options: Options) -> tuple[Transformer, Traini
         model, fusion = folded(model)
     base = location if isinstance(location, Pinned) else None
     origin = Origin(base, model.pooling, model.cut, finetuned=True, fusion=fusion)
-    return Transformer(trained.heads, origin, model), trained.facts
+    return EncoderInstrument(trained.heads, origin, model), trained.facts
 
 
 def schedule_for(recipe: str, width: int, rows: int) -> Schedule:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +13,10 @@ from moda_jax.instruments.networks.instrument import Neural
 from moda_jax.instruments.words import Words
 from moda_jax.models.head import Head
 from moda_jax.runtime.progress import track
+from moda_jax.shapes import Bool, Float, Int
 from moda_jax.training.corpus import Corpus
 from moda_jax.training.networks.run import Run, Schedule
 from moda_jax.training.networks.steps import under
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
 
 _WEIGHTS, _INTERCEPT = "classifier/head/weights", "classifier/head/intercept"
 

@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.instruments.encoder.model import Model
+from moda_jax.instruments.words import ALPHA, BETA, fusion_params
 from moda_jax.pretrained.families import DOMAIN_WORDS, WORDS
 from moda_jax.text.copies import first_copies, text_keys
 from moda_jax.training.corpus import tokens_of
 from moda_jax.training.vectors.domain import domain_vectors
 
-_ALPHA, _BETA = "transformer/words/fusion/alpha", "transformer/words/fusion/beta"
+_PREFIX = "transformer/"
 
 
 def with_fusion(model: Model, texts: pa.Array, seed: int) -> Model:
@@ -21,13 +22,13 @@ def with_fusion(model: Model, texts: pa.Array, seed: int) -> Model:
     aligned = domain_vectors(
         documents, table, np.ones(len(table), bool), alignment="rotation", seed=seed
     )
-    start = {_ALPHA: np.ones((), np.float32), _BETA: np.zeros((), np.float32)}
+    start = fusion_params(1, 0, _PREFIX)
     return replace(model, params=model.params | start | {DOMAIN_WORDS: aligned.domain})
 
 
 def folded(model: Model) -> tuple[Model, tuple[float, float]]:
     """A plain transformer that gives the same results, with its alpha and beta."""
     params = dict(model.params)
-    alpha, beta, domain = map(params.pop, (_ALPHA, _BETA, DOMAIN_WORDS))
+    alpha, beta, domain = map(params.pop, (_PREFIX + ALPHA, _PREFIX + BETA, DOMAIN_WORDS))
     params[WORDS] = alpha * params[WORDS] + beta * domain
     return replace(model, params=params), (float(alpha), float(beta))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -12,14 +11,11 @@ import numpy as np
 from moda_jax.instruments.networks.network import Network, Params, initial_params
 from moda_jax.models.head import Head
 from moda_jax.runtime import devices
+from moda_jax.shapes import Bool, Float
 from moda_jax.solvers import descent
 from moda_jax.training.corpus import Corpus
 from moda_jax.training.networks.steps import Classifier, Steps, take_steps
 from moda_jax.transforms import label_frequencies
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
-
 
 # Alpha and beta are two numbers near 1, where a rate that suits a matrix would leave them.
 _FUSION_RATE = 10

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,15 +17,12 @@ from moda_jax.instruments.networks.network import Network, Params, apply_flat
 from moda_jax.models.head import Head, HeadOutput
 from moda_jax.models.packed import Packed
 from moda_jax.runtime import devices
+from moda_jax.shapes import Array, Bool, Float, Int, UInt32
 from moda_jax.solvers.descent import State, descend
 from moda_jax.solvers.gradient import reversal_strength
 from moda_jax.solvers.losses import cross_entropy
 from moda_jax.text.packing import Row, joined, pack, shuffled_steps
-
-if TYPE_CHECKING:
-    from jaxtyping import Array, Bool, Float, Int, UInt32
-
-    from moda_jax.training.corpus import Corpus
+from moda_jax.training.corpus import Corpus
 
 _WARM_UP = 0.06
 _MOST_REVERSAL = 0.1

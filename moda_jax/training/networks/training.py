@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,21 +17,17 @@ from moda_jax.models.head import Head
 from moda_jax.runtime import devices
 from moda_jax.runtime.checkpoints import Checkpoints, SaveTimer, fingerprint
 from moda_jax.runtime.progress import duration, say, track
+from moda_jax.shapes import Float
 from moda_jax.solvers import descent
 from moda_jax.stats.probabilities import log_losses
 from moda_jax.text.copies import copy_groups
 from moda_jax.training.corpus import Corpus
-from moda_jax.training.facts import domain_facts
+from moda_jax.training.facts import TrainingFacts, domain_facts
 from moda_jax.training.heads.anchoring import anchored
 from moda_jax.training.networks.run import Run, Schedule, example_inputs
 from moda_jax.training.networks.steps import under
+from moda_jax.training.options import Options
 from moda_jax.training.splits import validation_split
-
-if TYPE_CHECKING:
-    from jaxtyping import Float
-
-    from moda_jax.training.facts import TrainingFacts
-    from moda_jax.training.options import Options
 
 
 class Trained(NamedTuple):

@@ -1,7 +1,5 @@
 """The producer's side of the networks on word vectors."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import cast
 
@@ -10,12 +8,17 @@ import pyarrow as pa
 
 from moda_jax.arrow import pc
 from moda_jax.instruments.networks.network import EXAMPLE, Network, Params, initial_params
-from moda_jax.instruments.words import ALPHA, BETA, DOMAIN, GENERIC, Words, word_network
+from moda_jax.instruments.words import (
+    DOMAIN,
+    GENERIC,
+    Words,
+    fusion_params,
+    word_network,
+)
 from moda_jax.models.words import SentenceEncoder
 from moda_jax.text.copies import first_copies, text_keys
 from moda_jax.text.features import TextRules, learn_featuriser
 from moda_jax.text.selection import is_excluded
-from moda_jax.text.vocabulary import positions_in
 from moda_jax.text.word_list import WordList
 from moda_jax.training.corpus import Corpus, texts_for_vectors, tokens_of
 from moda_jax.training.facts import TrainingFacts
@@ -25,7 +28,7 @@ from moda_jax.training.networks.training import Trained, train_network
 from moda_jax.training.options import Options
 from moda_jax.training.vectors.corpus import check_coverage
 from moda_jax.training.vectors.domain import BLENDS, domain_vectors
-from moda_jax.training.vectors.generic import generic_vectors
+from moda_jax.training.vectors.generic import generic_vectors, table_for
 
 # A consumer's words need vectors too, so the bundle takes the commonest generic ones.
 _GENERIC_WORDS = 50_000
@@ -53,8 +56,7 @@ def train_words(corpus: Corpus, options: Options) -> tuple[Words, TrainingFacts]
 
     if options.fusion == "fixed":
         plain = trained({GENERIC: params[GENERIC]}).params
-        start = {ALPHA: np.ones((), np.float32), BETA: np.zeros((), np.float32)}
-        result = trained(params | plain | start, only_fusion=True)
+        result = trained(params | plain | fusion_params(1, 0), only_fusion=True)
     else:
         result = trained(params)
     return Words(result.heads, encoder, words, result.params), result.facts
@@ -77,9 +79,7 @@ def word_tables(corpus: Corpus, options: Options) -> tuple[pa.Array, Params]:
     words = words.unique().sort()
     words = words.filter(pc.invert(pc.match_substring_regex(words, r"\s")))
     words = words.filter(~is_excluded(words, options.excluded_terms, "unicode"))
-    positions = positions_in(words, found.words)
-    known = positions >= 0
-    generic = found.values[positions] * known[:, None]
+    generic, known = table_for(words, found)
     generic *= _TYPICAL_VALUE / max(float(np.square(found.values).mean()) ** 0.5, 1e-12)
     if options.fusion == "none":
         return words, {GENERIC: generic.astype(np.float16)}
@@ -89,9 +89,5 @@ def word_tables(corpus: Corpus, options: Options) -> tuple[pa.Array, Params]:
     generic, domain = domain_vectors(
         documents, generic, known, alignment=alignment, seed=options.seed
     )
-    return words, {
-        GENERIC: generic.astype(np.float16),
-        DOMAIN: domain.astype(np.float16),
-        ALPHA: np.array(alpha, np.float32),
-        BETA: np.array(beta, np.float32),
-    }
+    tables = {GENERIC: generic.astype(np.float16), DOMAIN: domain.astype(np.float16)}
+    return words, tables | fusion_params(alpha, beta)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +11,11 @@ from scipy.sparse import csr_array
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, warn
 from moda_jax.io.outputs import PathLike
+from moda_jax.shapes import Bool, Float, Int
 from moda_jax.text.copies import first_copies, text_keys
 from moda_jax.text.ragged import Ragged
-from moda_jax.text.vocabulary import positions_in
 from moda_jax.training.corpus import tokens_of
-from moda_jax.training.vectors.generic import generic_vectors
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
+from moda_jax.training.vectors.generic import generic_vectors, table_for
 
 
 class EmbeddedCorpus(NamedTuple):
@@ -46,10 +43,9 @@ def embedded_corpus(
     found = generic_vectors(source, tokens.words, generic_words)
     added = found.words.filter(pc.invert(pc.is_in(found.words, tokens.words)))
     words = pa.concat_arrays([tokens.words, added])
-    positions = positions_in(words, found.words)
-    known = positions >= 0
+    generic, known = table_for(words, found)
     check_coverage(known[documents.values], source)
-    return EmbeddedCorpus(words, documents, rows, found.values[positions] * known[:, None], known)
+    return EmbeddedCorpus(words, documents, rows, generic, known)
 
 
 def check_coverage(known: Bool[np.ndarray, " running_words"], source: PathLike) -> None:

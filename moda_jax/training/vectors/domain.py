@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import jax
 import numpy as np
 
+from moda_jax.shapes import Bool, Float, Int
 from moda_jax.solvers.kcca import LANDMARKS, RIDGE, Kcca, Kernel, Projection, fit_kcca
 from moda_jax.solvers.lsa import lsa
 from moda_jax.solvers.rotation import fit_rotation
@@ -16,8 +17,6 @@ from moda_jax.text.selection import MIN_DOCUMENTS
 from moda_jax.training.vectors.corpus import word_counts
 
 if TYPE_CHECKING:
-    from jaxtyping import Bool, Float, Int
-
     Vectors = Float[np.ndarray, "words width"]
 
 Alignment = Literal["rotation", "kcca"]

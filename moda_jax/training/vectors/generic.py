@@ -1,5 +1,7 @@
 """Generic word vectors, from whatever `--vectors` names."""
 
+from __future__ import annotations
+
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,8 @@ import pyarrow as pa
 from moda_jax.io.outputs import PathLike
 from moda_jax.io.vectors import WordVectors, read_vectors
 from moda_jax.pretrained.hub import could_be_on_hub, locate
+from moda_jax.shapes import Bool, Float
+from moda_jax.text.vocabulary import positions_in
 
 
 def generic_vectors(source: PathLike, wanted: pa.Array, first: int = 0) -> WordVectors:
@@ -37,3 +41,11 @@ def _input_embeddings(name: Path, wanted: pa.Array, first: int) -> WordVectors:
     kept = np.flatnonzero(totals)
     values = counts[kept] @ table / totals[kept, None] - table.mean(0)
     return WordVectors(pa.array(words, pa.string()).take(kept), values.astype(np.float32))
+
+
+def table_for(
+    words: pa.Array, vectors: WordVectors
+) -> tuple[Float[np.ndarray, "words width"], Bool[np.ndarray, " words"]]:
+    """A row for each word, which is zero if it has no vector, and which words have one."""
+    positions = positions_in(words, vectors.words)
+    return np.pad(vectors.values, ((0, 1), (0, 0)))[positions], positions >= 0

@@ -1,4 +1,4 @@
-"""Estimates in words."""
+"""Figures and results in words."""
 
 from collections.abc import Mapping
 from typing import Any
