@@ -37,3 +37,7 @@ def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
         piece.take(each - start) for piece, each, start in zip(pieces, groups, starts, strict=False)
     ]
     return pa.Table.from_batches(taken, table.schema).take(np.argsort(order))
+
+
+def is_text(values: pa.Array | pa.ChunkedArray) -> bool:
+    return values.type in (pa.string(), pa.large_string())

@@ -1,4 +1,4 @@
-"""When two texts count as the same text."""
+"""When two texts count as the same text, and when one quotes another."""
 
 from __future__ import annotations
 
@@ -6,13 +6,16 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.arrow import pc
-from moda_jax.shapes import Int, UInt64
-from moda_jax.text.hashing import word_hashes
+from moda_jax.shapes import Bool, Int, UInt64
+from moda_jax.text.hashing import mixed, word_hashes
 from moda_jax.text.ragged import Ragged
 from moda_jax.text.tokens import Tokens
 
 # A retweet's mark, emoticons, emoji, "!" and "?". Links and handles are never words.
 _DECORATION = r"^(?:rt|via|[:;=<].*|[!?\p{So}])$"
+# Shorter runs are mostly stock phrases. `experiments.accuracy` shows what this length costs.
+QUOTED_WORDS, _FEWEST_QUOTED_WORDS = 6, 3
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def text_keys(tokens: Tokens) -> UInt64[np.ndarray, " rows"]:
@@ -38,3 +41,61 @@ def copy_groups(keys: UInt64[np.ndarray, " rows"]) -> Int[np.ndarray, " rows"]:
 def first_copies(keys: UInt64[np.ndarray, " rows"]) -> Int[np.ndarray, " distinct"]:
     """The first row with each key, in the order of the rows."""
     return np.sort(np.unique(keys, return_index=True)[1])
+
+
+def copied_words(
+    tokens: Tokens, distinct: Int[np.ndarray, " distinct"]
+) -> Bool[np.ndarray, " total"]:
+    """Which running words an earlier text has already said: those of copies, and of quotations.
+
+    `distinct` holds the `first_copies`.
+    """
+    documents = tokens.documents
+    is_copy = np.ones(len(documents), bool)
+    is_copy[distinct] = False
+    copied = np.repeat(is_copy, documents.lengths)
+    # Decoration comes and goes in copies, and must not break a run of words.
+    is_plain = ~np.asarray(pc.match_substring_regex(tokens.words, _DECORATION))[documents.values]
+    copied[is_plain] |= quoted_words(documents.keep(is_plain))
+    return copied
+
+
+def quoted_words(documents: Ragged) -> Bool[np.ndarray, " total"]:
+    """Which running words lie in a run that an earlier document holds too.
+
+    A run is `QUOTED_WORDS` words long, or is all of some shorter document. Its last word may be
+    cut short, as in a retweet.
+    """
+    values, starts, lengths = documents.values, documents.offsets[:-1], documents.lengths
+    words = mixed(np.arange(values.max(initial=0) + 1, dtype=np.uint64))[values]
+    quoted, runs = np.zeros(len(values) + 1, bool), words.copy()
+    for size in range(2, QUOTED_WORDS + 1):
+        runs = runs[:-1]  # A hash of the `size` words from each place on.
+        runs *= _ODD_MULTIPLIER
+        runs += words[size - 1 :]
+        if size == QUOTED_WORDS:
+            places = _repeated(runs)
+        elif size >= _FEWEST_QUOTED_WORDS and (lengths == size).any():
+            places = np.flatnonzero(
+                pc.is_in(pa.array(runs), pa.array(runs[starts[lengths == size]]))
+            )
+        else:
+            continue
+        owners = np.searchsorted(documents.offsets, places, "right") - 1
+        fits = places + size <= documents.offsets[owners + 1]
+        places, owners = places[fits], owners[fits]
+        _, first, run = np.unique(runs[places], return_index=True, return_inverse=True)
+        quoted[places[owners != owners[first][run], None] + np.arange(size)] = True
+    last = documents.offsets[1:][lengths > 1] - 1
+    quoted[last] |= quoted[last - 1]
+    return quoted[:-1]
+
+
+def _repeated(hashes: UInt64[np.ndarray, " n"]) -> Int[np.ndarray, " places"]:
+    """The places, in order, of all hashes that occur twice, and by chance of a few others."""
+    # Sorting values is many times quicker than `argsort`, so each takes its place in its low bits.
+    bits = len(hashes).bit_length()
+    packed = hashes >> bits << bits | np.arange(len(hashes), dtype=np.uint64)
+    packed.sort()
+    pairs = np.flatnonzero((packed[1:] ^ packed[:-1]) >> bits == 0)
+    return np.unique(packed[np.append(pairs, pairs + 1)] & (1 << bits) - 1).astype(np.int64)

@@ -12,13 +12,14 @@ from scipy.sparse import csr_array
 
 from moda_jax.shapes import Float, Int
 from moda_jax.text.cleaning import Tokenizer
-from moda_jax.text.copies import first_copies, text_keys
+from moda_jax.text.copies import copied_words, first_copies, text_keys
 from moda_jax.text.selection import (
     LONGEST_WORD,
     MIN_DOCUMENTS,
     candidate_terms,
     document_frequencies,
     is_excluded,
+    original_documents,
 )
 from moda_jax.text.tokens import Tokens
 from moda_jax.text.vocabulary import Vocabulary, positions_in
@@ -92,7 +93,9 @@ def learn_featuriser(
 
     distinct = first_copies(text_keys(tokens))
     frequencies = document_frequencies(counts, distinct)
-    kept = np.flatnonzero(frequencies >= MIN_DOCUMENTS)[: rules.max_terms]
+    copied = Tokens(tokens.words, tokens.documents.keep(copied_words(tokens, distinct)))
+    sources = original_documents(counts, candidates.count(copied))
+    kept = np.flatnonzero(sources >= MIN_DOCUMENTS)[: rules.max_terms]
     weights = np.ones(len(candidates), np.float32)
     if rules.weighting == "tfidf":
         rarity = 1 + np.log((1 + len(distinct)) / (1 + frequencies))

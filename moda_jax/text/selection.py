@@ -10,18 +10,20 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from moda_jax.arrow import pc
+from moda_jax.arrow import in_batches, pc
 from moda_jax.shapes import Bool, Int
 from moda_jax.text.cleaning import Tokenizer
 from moda_jax.text.tokens import Tokens, tokenize
 from moda_jax.text.vocabulary import stems_of
 
 # Rarer terms can give documents back: those of one document share a weight, and chain up.
+# Copies and quotations of a text count as that one text.
 MIN_DOCUMENTS = 3
 
 # Numbers of three digits or more, years aside, are parts of addresses and telephone numbers.
 _LONG_NUMBER, _YEAR = r"\p{Nd}{3}", r"^(?:19|20)\d\ds?$"
 LONGEST_WORD = 40
+_SHORTEST_HIDDEN = 5
 
 
 def candidate_terms(tokens: Tokens, *, pairs: bool, stem_lengths: Sequence[int]) -> pa.Array:
@@ -64,6 +66,50 @@ def document_frequencies(
     np.add.at(frequencies, counts.indices, 1)
     np.subtract.at(frequencies, counts[repeats].indices, 1)
     return frequencies
+
+
+def original_documents(counts: csr_array, copied: csr_array) -> Int[np.ndarray, " terms"]:
+    """How many documents hold each term in words of their own. `copied` counts the other uses."""
+    own = counts - copied
+    return np.bincount(own.indices[own.data > 0], minlength=cast(tuple[int, int], own.shape)[1])
+
+
+def with_variants(excluded: Sequence[str], texts: pa.Array) -> list[str]:
+    """Add the texts' words that hide an excluded one: hashtags, compounds and other accents.
+
+    A word hides any entry, or word of an entry, of five letters or more that it contains. A
+    hashtag hides shorter ones too.
+
+    >>> with_variants(["Ann Müller"], pa.array(["#TeamAnn and mullers, annual #news"]))
+    ['Ann Müller', 'TeamAnn', 'mullers']
+    """
+    entries = [
+        re.findall(r"[^\W_]+", entry)
+        for entry in _folded(pa.array(excluded, pa.string())).to_pylist()
+    ]
+    parts = {part for words in entries for part in (*words, "".join(words)) if part}
+    if not parts:
+        return list(excluded)
+    long = [part for part in parts if len(part) >= _SHORTEST_HIDDEN]
+    in_hashtag = "|".join(part for part in parts if len(part) > 1) or "$."
+    hides = re.compile("|".join([*long, f"^(?:{'|'.join(parts)})$", f"#.*(?:{in_hashtag})"]))
+    found = set()
+    for batch in in_batches(texts):
+        pieces = pc.utf8_split_whitespace(batch).values.unique()
+        suspects = pieces.filter(pc.match_substring_regex(_folded(pieces), "|".join(parts)))
+        normal = " ".join(pc.utf8_normalize(suspects, "NFKC").to_pylist())
+        words = re.findall(r"#?\w+", normal)
+        folded = _folded(pa.array(words, pa.string())).to_pylist()
+        found |= {word for word, plain in zip(words, folded, strict=True) if hides.search(plain)}
+    return [*excluded, *sorted({word.lstrip("#") for word in found} - {*excluded})]
+
+
+def _folded(texts: pa.Array) -> pa.Array:
+    """In lower case, without accents."""
+    decomposed = pc.utf8_normalize(pc.utf8_lower(texts), "NFKD")
+    return pc.utf8_normalize(
+        pc.replace_substring_regex(decomposed, r"[\x{300}-\x{36f}]", ""), "NFC"
+    )
 
 
 def without_terms(texts: pa.Array, excluded: Sequence[str]) -> pa.Array:

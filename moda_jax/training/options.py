@@ -1,10 +1,12 @@
 """What the producer asked for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from moda_jax.text.selection import with_variants
+from moda_jax.training.corpus import Corpus
 from moda_jax.training.facts import DomainFacts, TrainingFacts
 from moda_jax.training.heads.settings import Technique
 
@@ -28,6 +30,12 @@ class Options:
     checkpoints: Path | None = None
     credit: str = ""
     terms_of_use: str = ""
+
+    def for_texts(self, corpus: Corpus) -> "Options":
+        """With the forms that the excluded terms take in this corpus."""
+        in_labelled = with_variants(self.excluded_terms, corpus.texts)
+        in_others = with_variants(self.excluded_terms, corpus.unlabelled)
+        return replace(self, excluded_terms=[*dict.fromkeys(in_labelled + in_others)])
 
     def facts(
         self, chosen: str, chosen_by: str, converged: bool, domains: tuple[DomainFacts, ...]

@@ -34,7 +34,7 @@ def train_without_domains(
     Binary features do not depend on the training rows, so the cells share one matrix. Each has
     only the words of its own domains, and gives the held-out rows no weight.
     """
-    options = cells[0].options
+    options = cells[0].options.for_texts(corpus)
     rules, plan = recipe_of(options)
     tokens = tokens_of(corpus.texts, rules.tokenizer)
     sources = {cell.held_out: corpus.domains != cell.held_out for cell in cells}

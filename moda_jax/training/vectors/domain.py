@@ -12,6 +12,7 @@ from moda_jax.solvers.kcca import LANDMARKS, RIDGE, Kcca, Kernel, Projection, fi
 from moda_jax.solvers.lsa import lsa
 from moda_jax.solvers.rotation import fit_rotation
 from moda_jax.sparse import SparseMatrix, padded_size
+from moda_jax.text.copies import quoted_words
 from moda_jax.text.ragged import Ragged
 from moda_jax.text.selection import MIN_DOCUMENTS
 from moda_jax.training.vectors.corpus import word_counts
@@ -60,7 +61,7 @@ def domain_vectors(
 
     Args:
         documents: One copy of each text, as word numbers, which are rows of `generic`. Only words
-            in `MIN_DOCUMENTS` of them get a domain vector.
+            that `MIN_DOCUMENTS` of them hold outside quotations get a domain vector.
         known: The rows of `generic` that hold a vector.
         kernel, ridge, landmarks: As in `fit_kcca`.
     """
@@ -121,7 +122,8 @@ def _lsa_vectors(
     """The words that are common enough, and their vectors. Columns beyond the rank are zero."""
     counts = word_counts(documents, words)
     frequencies = np.bincount(counts.indices, minlength=words)
-    learned = np.flatnonzero(frequencies >= MIN_DOCUMENTS)
+    original = word_counts(documents.keep(~quoted_words(documents)), words)
+    learned = np.flatnonzero(np.bincount(original.indices, minlength=words) >= MIN_DOCUMENTS)
     weights = counts[:, learned]
     rows = int(np.count_nonzero(np.diff(weights.indptr)))
     rank = min(width, len(learned), rows // _DOCUMENTS_PER_DIMENSION)

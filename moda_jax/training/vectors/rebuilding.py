@@ -10,7 +10,7 @@ from moda_jax.errors import ModaError
 from moda_jax.instruments.base import Instrument
 from moda_jax.instruments.words import DOMAIN, GENERIC, Words
 from moda_jax.text.copies import first_copies, text_keys
-from moda_jax.text.selection import without_terms
+from moda_jax.text.selection import with_variants, without_terms
 from moda_jax.text.word_list import WordList
 from moda_jax.training.corpus import tokens_of
 from moda_jax.training.vectors.domain import domain_vectors
@@ -23,7 +23,7 @@ def with_own_vectors(
     if not isinstance(instrument, Words) or DOMAIN not in instrument.params:
         raise ModaError("This model has no domain vectors of words. Leave out --rebuild_vectors.")
     params = instrument.params
-    tokens = tokens_of(without_terms(texts, excluded_terms), "unicode")
+    tokens = tokens_of(without_terms(texts, with_variants(excluded_terms, texts)), "unicode")
     documents = (
         WordList(instrument.words).numbers_of(tokens)[0].take(first_copies(text_keys(tokens)))
     )
