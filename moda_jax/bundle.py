@@ -24,6 +24,7 @@ from moda_jax.study.names import (
     label_key,
     typed_classes,
 )
+from moda_jax.study.sketch import Sketch
 from moda_jax.study.variable import Variable
 from moda_jax.training.facts import TrainingFacts
 
@@ -34,6 +35,7 @@ _INSTRUMENTS = {
     "encoder": "encoder.instrument:EncoderInstrument",
     "words": "words:Words",
 }
+_SKETCHES = ("trained_on", "adapted_on")
 _REAL_ARRAYS = (
     *("term_weights", "weights", "intercepts"),
     *("adapter.scale", "adapter.bias", "adapter.weights"),
@@ -64,7 +66,12 @@ class _Metadata:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bundle:
-    """A model that can be saved, shared, adapted and applied."""
+    """A model that can be saved, shared, adapted and applied.
+
+    Attributes:
+        trained_on: Sketches of the labelled texts that the instrument's weights have seen.
+        adapted_on: A sketch of those that the adapter has seen.
+    """
 
     classes: tuple[str, ...]
     instrument: Instrument
@@ -72,6 +79,8 @@ class Bundle:
     adapter: Adapter | None = None
     adaptation: AdaptationFacts | None = None
     label_type: LabelType = "text"
+    trained_on: tuple[Sketch, ...] = ()
+    adapted_on: tuple[Sketch, ...] = ()
 
     def __repr__(self) -> str:
         adapted = f", adapted by {self.adaptation.method}" if self.adaptation else ""
@@ -85,6 +94,11 @@ class Bundle:
     @property
     def variable(self) -> Variable:
         return Variable(self.classes, self.label_type)
+
+    @property
+    def seen(self) -> tuple[Sketch, ...]:
+        """Sketches of all the labelled texts behind its predictions, with the latest last."""
+        return self.trained_on + self.adapted_on
 
     def logits(self, reading: Reading) -> Float[np.ndarray, "rows classes"]:
         if self.adapter is None:
@@ -106,6 +120,9 @@ class Bundle:
             if weights is not None:
                 used = np.flatnonzero(weights.any(1))
                 arrays |= {"adapter.features": used, "adapter.weights": np.asarray(weights[used])}
+        for name in _SKETCHES:
+            for number, sketch in enumerate(getattr(self, name)):
+                arrays[f"{name}.{number}"] = np.frombuffer(sketch.signs, np.uint8)
         metadata = _Metadata(
             moda_jax.__version__,
             self.classes,
@@ -150,6 +167,7 @@ class Bundle:
             adapter,
             metadata.adaptation,
             metadata.label_type,
+            *(_sketches(arrays, name) for name in _SKETCHES),
         )
 
 
@@ -180,3 +198,10 @@ def _check_arrays(arrays: dict[str, np.ndarray]) -> None:
                 raise ValueError("the array 'adapter.features' does not hold positions")
             if weights.shape != (len(rows), bias.size):
                 raise ValueError("the adapter's arrays do not fit each other")
+
+
+def _sketches(arrays: dict[str, np.ndarray], name: str) -> tuple[Sketch, ...]:
+    found = [arrays[f"{name}.{n}"] for n in range(sum(key.startswith(name) for key in arrays))]
+    if not all(each.dtype == np.uint8 and each.size for each in found):
+        raise ValueError(f"the arrays {name!r} are not sketches")
+    return tuple(Sketch(each.tobytes()) for each in found)

@@ -87,14 +87,19 @@ class ModaClassifier(ClassifierMixin, BaseEstimator):
         return self._start_from(load(self.bundle), labels).adapt(X, labels)
 
     def adapt(
-        self, X: Data, y: Any = None, *, prior: str | Mapping[Any, float] | None = None
+        self,
+        X: Data,
+        y: Any = None,
+        *,
+        prior: str | Mapping[Any, float] | None = None,
+        assume_random: bool = False,
     ) -> Self:
         """Adapt to all the texts of a new domain. `y` is `None` or NaN for an unlabelled one.
 
         Each call starts again from the trained model.
         """
         if self.bundle is not None and not hasattr(self, "bundle_"):
-            return self._start_from(load(self.bundle), _by_position(y)).adapt(X, y, prior=prior)
+            self._start_from(load(self.bundle), _by_position(y))
         check_is_fitted(self)
         result = adapt(
             self.bundle_,
@@ -102,6 +107,7 @@ class ModaClassifier(ClassifierMixin, BaseEstimator):
             _by_position(y),
             method=self.method,
             prior=prior,
+            assume_random=assume_random,
             text_column=self.text_column,
             seed=self.seed,
         )

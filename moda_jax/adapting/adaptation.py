@@ -15,7 +15,7 @@ from moda_jax.adapting.finetune import FINETUNE
 from moda_jax.adapting.method import Examples, Task
 from moda_jax.adapting.refit import AUTO, REFIT
 from moda_jax.adapting.train_labels import TrainLabels
-from moda_jax.arrow import take_rows
+from moda_jax.arrow import is_text, take_rows
 from moda_jax.errors import ModaError
 from moda_jax.instruments.base import Instrument, Reading
 from moda_jax.models.adapter import Adapter
@@ -23,9 +23,13 @@ from moda_jax.runtime.progress import track
 from moda_jax.shapes import Float, Int
 from moda_jax.study.labels import Labels
 from moda_jax.study.variable import Variable
+from moda_jax.text.selection import with_variants
 
 METHODS = {"auto": AUTO, "bias": BIAS, "refit": REFIT, "finetune": FINETUNE}
 _MOST_ROWS_FOR_VECTORS = 100_000
+# Layers that are about to be trained read this many unlabelled rows for the checks, if there are
+# labels enough for a check to find anything.
+_COMPARED_BEFORE_TRAINING, _FEWEST_TO_COMPARE = 250, 50
 
 
 class OutOfFold(NamedTuple):
@@ -41,8 +45,9 @@ class Adapted:
 
     Attributes:
         probabilities: Every row's. Those of labelled rows are out of fold.
-        unadapted: The probabilities before adapting. Fine-tuning reads the table only once, with
-            its new layers, so there are none then.
+        compared: The drawn rows and some random others, in order, for checks to compare.
+        unadapted: Their logits before adapting, which none of the consumer's labels has touched.
+        labelled_inputs: What the adapter was fitted on.
         familiarity, lengths: As in `Reading`.
         out_of_fold: The predictions `before` adapting, by the paper's `bias`, and `after`.
     """
@@ -51,7 +56,9 @@ class Adapted:
     instrument: Instrument
     adapter: Adapter | None
     probabilities: Float[np.ndarray, "rows classes"]
-    unadapted: Float[np.ndarray, "rows classes"] | None
+    compared: Int[np.ndarray, " compared"]
+    unadapted: Float[np.ndarray, "compared classes"]
+    labelled_inputs: pa.Array
     familiarity: Float[np.ndarray, " rows"]
     lengths: Int[np.ndarray, " rows"]
     out_of_fold: dict[str, OutOfFold] = field(default_factory=dict)
@@ -82,16 +89,22 @@ def adapt_instrument(
             f"--method={method} needs {how.fewest_labels} labels or more, and got {len(labelled)}. "
             "Label rows from `moda sample`, or use --method=auto."
         )
+    hidden = with_variants(excluded_terms, labelled) if is_text(labelled) else excluded_terms
     # Even with nothing to learn from, this sheds what an earlier consumer added.
     learned_from = labelled if how.weighs_features else labelled[:0]
-    instrument, usable = instrument.specialised(learned_from, excluded_terms)
+    instrument, usable = instrument.specialised(learned_from, hidden)
     if rebuild_vectors:
         from moda_jax.training.vectors.rebuilding import with_own_vectors
 
         some = np.sort(np.random.default_rng(seed).permutation(len(table))[:_MOST_ROWS_FOR_VECTORS])
         instrument = with_own_vectors(instrument, inputs_of(some), excluded_terms, seed)
+    compared = labels.draws.with_others(seed)
+    if how.trains_layers:
+        others = _COMPARED_BEFORE_TRAINING if len(sample) >= _FEWEST_TO_COMPARE else 0
+        compared = labels.draws.with_others(seed, others)
     if not len(labelled):
-        return _without_labels(_TableReader(instrument, table, text_columns), variable, prior)
+        reader = _TableReader(instrument, table, text_columns)
+        return _without_labels(reader, variable, prior, compared, labelled)
 
     examples = _examples(instrument, labelled, sample, chosen.values)
     drawn_scores = np.zeros((len(labels), *instrument.shape[1:]))
@@ -104,10 +117,13 @@ def adapt_instrument(
     reader = None if how.trains_layers else _TableReader(instrument, table, text_columns)
     sample_mean = partial(np.average, examples.scores, 0, examples.table_weights)
     mean_scores = reader.mean_scores if reader else sample_mean
-    task = Task(instrument, variable, examples, usable, mean_scores, prior, excluded_terms, seed)
+    task = Task(instrument, variable, examples, usable, mean_scores, prior, hidden, seed)
     fitted = how.fit(task)
     reader = reader or _TableReader(fitted.instrument, table, text_columns)
     rows = reader.read(fitted.adapter.weights)
+    before = (
+        instrument.read(inputs_of(compared)).scores if how.trains_layers else rows.scores[compared]
+    )
     baseline = fitted if how is BIAS else BIAS.fit(task)
 
     logits = fitted.adapter._replace(weights=None).logits(rows.scores) + rows.features
@@ -121,7 +137,9 @@ def adapt_instrument(
         fitted.instrument,
         fitted.adapter,
         variable.expected(logits),
-        None if how.trains_layers else variable.expected(rows.scores[:, 0]),
+        compared,
+        before[:, 0],
+        labelled,
         rows.familiarity,
         rows.lengths,
         {
@@ -157,28 +175,36 @@ class _TableReader:
                     np.zeros_like(scores[:, 0]) if weights is None else features @ weights,
                     *rest,
                 )
-                for scores, features, *rest in self._readings
+                for scores, features, *rest, _ in self._readings
             ]
-            self._whole = Reading(*(np.concatenate(each) for each in zip(*parts, strict=True)))
+            scores, products, familiarity, lengths = map(np.concatenate, zip(*parts, strict=True))
+            self._whole = Reading(scores, products, familiarity, lengths)
         return self._whole
 
     def mean_scores(self) -> Float[np.ndarray, "heads classes"]:
         return self.read().scores.mean(0, dtype=float)
 
 
-def _without_labels(reader: _TableReader, variable: Variable, prior: np.ndarray | None) -> Adapted:
+def _without_labels(
+    reader: _TableReader,
+    variable: Variable,
+    prior: np.ndarray | None,
+    compared: np.ndarray,
+    no_inputs: pa.Array,
+) -> Adapted:
     rows, anchor, adapter = reader.read(), reader.instrument.anchor, None
     if prior is not None and anchor:
         adapter = bias_adapter(anchor, reader.mean_scores(), prior)
     elif prior is not None:
         adapter = matching_adapter(rows.scores, prior)
-    unadapted = variable.expected(rows.scores[:, 0])
     return Adapted(
         "bias" if adapter else "none",
         reader.instrument,
         adapter,
-        variable.expected(adapter.logits(rows.scores)) if adapter else unadapted,
-        unadapted,
+        variable.expected(adapter.logits(rows.scores) if adapter else rows.scores[:, 0]),
+        compared,
+        rows.scores[compared, 0],
+        no_inputs,
         rows.familiarity,
         rows.lengths,
     )

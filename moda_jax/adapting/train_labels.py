@@ -89,3 +89,10 @@ def read_train_labels(
         related[label_of_row >= 0],
         label_of_row[label_of_row >= 0],
     )
+
+
+def train_label_cells(source: Data, label_column: str) -> list[pa.Array]:
+    """The labels as typed, for a model whose classes are yet to be found."""
+    if source is None:
+        return []
+    return [text_of(read_table(source, [label_column]), label_column, "label_column")]

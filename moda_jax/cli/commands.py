@@ -18,6 +18,7 @@ from moda_jax.report import summaries
 from moda_jax.report.estimates import of_estimates
 from moda_jax.report.terminal import as_plain_text
 from moda_jax.runtime import hosts
+from moda_jax.study.sketch import is_entry
 
 _LEFT_TO_FIRST_HOST = "Done. The first host writes the output."
 
@@ -99,7 +100,7 @@ def export(out: Path, **flags: Any) -> str:
     check_table_target(out, _inputs(flags))
     lexicon = moda_jax.export(**flags)
     write_table(out, [read_table(lexicon)], guard_formulas=True)
-    return f"Wrote {len(lexicon):,} terms to {out}"
+    return f"Wrote {sum(not is_entry(word) for word in lexicon['word']):,} terms to {out}"
 
 
 def embed(out: Path, **flags: Any) -> str:

@@ -46,7 +46,7 @@ COMMANDS = {
     "sample": Command(
         "Draw the random rows to label.",
         ("data", "out"),
-        ("n", "by", "extend", "bundle", "classes", "level", *_COLUMNS, "seed"),
+        ("n", "by", "extend", "id_column", "bundle", "classes", "level", *_COLUMNS, "seed"),
         "File for the sample, such as sample.xlsx or sample.csv.",
     ),
     "adapt": Command(
@@ -54,6 +54,7 @@ COMMANDS = {
         ("data", "out"),
         (
             *("bundle", "labels", "train_labels", "method", "prior", "by", "level", "classes"),
+            *("id_column", "probability_column", "assume_random"),
             *("score_columns", "prediction_column", "rebuild_vectors", "exclude_terms"),
             *(*_COLUMNS, "seed"),
         ),
@@ -68,7 +69,10 @@ COMMANDS = {
     "evaluate": Command(
         "Measure a model on labelled text, or test it against another.",
         ("bundle", "data"),
-        ("against", "classes", "against_classes", "level", "json", *_COLUMNS, "seed"),
+        (
+            *("against", "classes", "against_classes", "probability_column", "level", "json"),
+            *(*_COLUMNS, "seed"),
+        ),
     ),
     "export": Command(
         "Write a model as a lexicon, or as a Transformers classifier.",
@@ -113,6 +117,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "against_classes": ("As --classes, for the second bundle.", {}),
     "alignment": ("rotation (default), or kcca as under --recipe=paper.", {}),
     "alpha": ("Weight of the generic vectors (default 1; the paper's is 0.5).", {"type": float}),
+    "assume_random": ("Vouch for labels that do not look like a random sample.", _BOOLEAN),
     "author_column": ("Column of authors, whose texts are then shuffled together.", {}),
     "base": (
         "Encoder to start from: a folder or a Hugging Face name (default FacebookAI/roberta-base).",
@@ -152,6 +157,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "head": ("dsbias (default), intercept, dr or gr.", {}),
     "host": ("This host's number, from 0, with --coordinator.", {"type": int}),
     "hosts": ("The number of hosts, with --coordinator.", {"type": int}),
+    "id_column": ("Column of ids, by which labels find their rows in the table.", {}),
     "json": ("Print JSON in place of tables.", _BOOLEAN),
     "kernel": ("KCCA's kernel: gaussian (default) or linear.", {}),
     "label_column": ("Column of labels (default label).", {}),
@@ -168,6 +174,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "out": ("", {"type": path}),
     "prediction_column": ("Column of another model's predicted labels, in place of --bundle.", {}),
     "prior": ("Class shares known from elsewhere, such as a:0.7,b:0.3.", {}),
+    "probability_column": ("Column of each labelled row's chance of being drawn.", {}),
     "rebuild_vectors": ("Learn a bundle's domain vectors again from this table.", _BOOLEAN),
     "recipe": ("best (default) or paper.", {}),
     "ridge": ("KCCA's ridge, in mean eigenvalues (default 10).", {"type": float}),

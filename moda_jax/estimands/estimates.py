@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 
@@ -10,15 +11,17 @@ import numpy as np
 import moda_jax
 from moda_jax.adapting.adaptation import Adapted
 from moda_jax.estimands.metrics import (
+    Baseline,
     CalibrationBin,
     Metrics,
+    baseline_of,
     calibration,
     confusion_matrix,
     metrics_on_table,
     refit_inflation,
 )
 from moda_jax.estimands.shares import Budget, Difference, Group, ShareEstimator, differences
-from moda_jax.estimands.warnings import warnings_for
+from moda_jax.estimands.warnings import notes_for, warnings_for
 from moda_jax.shapes import Int
 from moda_jax.stats.design import members_of
 from moda_jax.stats.intervals import Interval
@@ -33,6 +36,8 @@ class Settings:
     by: list[str]
     prior: dict[str, float] | None
     sample_plan: str | None
+    probability_column: str | None
+    assume_random: bool
 
 
 @dataclass(frozen=True)
@@ -49,9 +54,11 @@ class Estimates:
     skipped: int
     train_labels: int
     warnings: list[str]
+    notes: list[str]
     groups: dict[str, Group] | None
     differences: list[Difference] | None
     metrics: dict[str, Metrics] | None
+    baseline: Baseline | None
     confusion: list[list[int]] | None
     calibration: list[CalibrationBin] | None
     budget: list[Budget] | None
@@ -66,12 +73,19 @@ def estimate(
     labels: Labels,
     by: tuple[list[str], Int[np.ndarray, " rows"]] | None,
     *,
+    doubts: Sequence[str],
     train_labels: int,
     level: float,
     seed: int,
     settings: Settings,
 ) -> Estimates:
-    """`by` holds the groups' names and each row's group."""
+    """`by` holds the groups' names and each row's group.
+
+    With `doubts` on their randomness, the labels count as train labels, and correct nothing.
+    """
+    if doubts:
+        train_labels += len(labels.answered)
+        labels = labels.only(np.zeros(len(labels), bool))
     rows, sample = len(adapted.probabilities), labels.answered
     estimator = ShareEstimator(adapted.probabilities, labels, level)
     whole = estimator.group(np.arange(rows))
@@ -79,7 +93,7 @@ def estimate(
     if by is not None:
         groups = dict(zip(by[0], map(estimator.group, members_of(by[1])), strict=True))
 
-    metrics = accuracy = confusion = bins = budget = None
+    metrics = accuracy = baseline = confusion = bins = budget = None
     if whole.corrected:
         metrics = {
             name: metrics_on_table(labels, *model, level)
@@ -90,10 +104,12 @@ def estimate(
             adapted.probabilities[sample.draws.rows],
             after.predicted[~labels.skipped],
         )
+        baseline = baseline_of(sample, predicted)
         confusion = confusion_matrix(sample.values, predicted, len(whole.shares)).tolist()
         bins = calibration(sample.values, probabilities, sample.draws.design.weights, level)
         inflation = refit_inflation(predicted == sample.values, after.instability)
-        budget = estimator.budget(accuracy.estimate, inflation)
+        if sample.draws.has_equal_chances:
+            budget = estimator.budget(accuracy.estimate, inflation)
 
     return Estimates(
         accuracy=accuracy,
@@ -105,12 +121,12 @@ def estimate(
         labelled=whole.labelled,
         skipped=int(labels.skipped.sum()),
         train_labels=train_labels,
-        warnings=list(
-            warnings_for(adapted, labels, settings.sample_plan is not None, by[1] if by else None)
-        ),
+        warnings=list(warnings_for(adapted, labels, doubts, baseline)),
+        notes=list(notes_for(adapted)),
         groups=groups,
         differences=None if groups is None else differences(groups),
         metrics=metrics,
+        baseline=baseline,
         confusion=confusion,
         calibration=bins,
         budget=budget,

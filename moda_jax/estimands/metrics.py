@@ -173,3 +173,22 @@ def calibration(
         mean_confidence = float(np.average(confidence[rows], weights=weights[rows]))
         bins.append(CalibrationBin(len(rows), mean_confidence, accuracy))
     return bins
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Always answering the commonest class. A model has `beaten` it by a standard error or not."""
+
+    answer: str
+    accuracy: float
+    beaten: bool
+
+
+def baseline_of(sample: Labels, predicted: Int[np.ndarray, " n"]) -> Baseline:
+    design = sample.draws.design
+    commonest = int(np.bincount(sample.values, design.weights).argmax())
+    is_commonest = sample.values == commonest
+    lead = (predicted == sample.values).astype(float) - is_commonest
+    beaten = design.weights @ lead > design.variance(lead[:, None])[0] ** 0.5 + 1e-9
+    accuracy = min(float(design.weights @ is_commonest), 1.0)
+    return Baseline(sample.variable.classes[commonest], accuracy, bool(beaten))

@@ -137,5 +137,5 @@ def corrected_outcomes(
     """`p + labelled * (y - p) / inclusion probability`: an unbiased outcome for a regression."""
     corrected, draws = probabilities.copy(), sample.draws
     errors = sample.variable.outcomes(sample.values) - probabilities[draws.rows]
-    corrected[draws.rows] += errors / draws.probabilities[:, None]
+    corrected[draws.rows] += errors * (draws.design.weights * draws.reached.sum())[:, None]
     return corrected

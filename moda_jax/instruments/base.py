@@ -22,6 +22,7 @@ from moda_jax.io.bundle_folder import Stored
 from moda_jax.io.tables.columns import texts_of
 from moda_jax.runtime.threads import ordered_map
 from moda_jax.shapes import Float, Int
+from moda_jax.text.tokens import Tokens
 
 Result = TypeVar("Result")
 
@@ -31,13 +32,15 @@ class Reading(NamedTuple):
 
     The first head scores rows as they come. The last is the one made for adapting, and may
     be the same. `familiarity` is how much of each row the instrument knows, from 0 to 1,
-    and `lengths` how much there is of it: 0 for an empty row.
+    and `lengths` how much there is of it: 0 for an empty row. An instrument that split the texts
+    by the `unicode` rules hands on those `words`, which saves splitting them again.
     """
 
     scores: Float[np.ndarray, "rows heads classes"]
     features: Float[np.ndarray, "rows features"] | csr_array
     familiarity: Float[np.ndarray, " rows"]
     lengths: Int[np.ndarray, " rows"]
+    words: Tokens | None = None
 
 
 class Lexicon(NamedTuple):

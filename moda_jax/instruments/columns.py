@@ -20,6 +20,8 @@ from moda_jax.study.names import label_key
 
 # A stated probability of 0 or 1 is never quite true, and would make a logit infinite.
 _SMALLEST_PROBABILITY = 1e-4
+_WRAPPING = " \t\r\n\"'`*_[]\u2018\u2019\u201c\u201d"
+_HEADING = r"(?i)^[\s*#]*(?:answer|category|class|classification|label|sentiment|topic)\**:"
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ class Columns(Instrument):
     def _one_hot(self, table: pa.Table) -> Float[np.ndarray, "rows classes"]:
         cells = text_of(table, self.names[0], "prediction_column").dictionary_encode()
         keys = [label_key(answer) for answer in self.answers or ()]
-        spellings = map(label_key, cells.dictionary.to_pylist())
+        typed = cells.dictionary.to_pylist()
+        spellings = (label_key(each if label_key(each) in keys else tidied(each)) for each in typed)
         matches = np.array([[key == each for key in keys] for each in spellings], bool)
         return matches.reshape(-1, len(keys))[cells.indices.to_numpy()]
 
@@ -92,6 +95,16 @@ class Columns(Instrument):
         if len(self.names) == 1:
             values = np.column_stack([1 - values, values])
         return np.where(np.isnan(values).any(1, keepdims=True), 0, values)
+
+
+def tidied(answer: str) -> str:
+    """A language model's answer without the heading, quotes and punctuation around it.
+
+    >>> [tidied(each) for each in ("Negative.", '**Label:** "very good"', "-1", ".5", ":(")]
+    ['Negative', 'very good', '-1', '.5', ':(']
+    """
+    bare = re.sub(_HEADING, "", answer, count=1).lstrip(_WRAPPING).rstrip(_WRAPPING + ".!,;\u3002")
+    return bare if re.search(r"\w", bare) else answer
 
 
 def classes_in_names(names: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Writing outputs so that a failure leaves earlier ones whole, and inputs untouched.
+"""Writing outputs so that a failure leaves earlier ones whole, and people's work untouched.
 
 An output is written in a hidden folder and then renamed into place. No one call can replace
 several files, so in an existing folder the earlier files step aside before the new ones move
@@ -6,6 +6,7 @@ in. The last file of an output marks it as finished: it leaves first and arrives
 """
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from moda_jax.errors import ModaError
+from moda_jax.io.stamps import StampKind, has_stamp, stamp
 from moda_jax.io.tables.parquet import is_parquet, parquet_files
 
 PathLike = str | os.PathLike[str]
@@ -20,9 +22,24 @@ PathLike = str | os.PathLike[str]
 _PARTIAL = ".moda-partial-"
 _SWAP = f"{_PARTIAL}swap"
 _ALL_ASIDE = ".complete"
+_SECONDS_TO_COPY = 30
 
 
-def check_file(target: Path, inputs: Iterable[PathLike | None] = ()) -> None:
+def check_file(
+    target: Path, inputs: Iterable[PathLike | None] = (), kind: StampKind | None = "result"
+) -> None:
+    """Refuse to replace anything but an untouched result, or an untouched output of this `kind`."""
+    _check_place(target, inputs)
+    if not target.is_file() or not (status := target.stat()).st_size:
+        return
+    if not (has_stamp(status, "result") or (kind and has_stamp(status, kind))):
+        raise ModaError(
+            f"{target} may hold labels or other work of yours: it is not an earlier output of "
+            "this kind, just as Moda wrote it. Choose another --out, or delete it first."
+        )
+
+
+def _check_place(target: Path, inputs: Iterable[PathLike | None]) -> None:
     """Refuse a target that is a folder, an input, or a file of an input folder."""
     if target.is_dir():
         raise ModaError(f"{target} is a folder. Give --out a file name, such as {target}/out.csv.")
@@ -37,16 +54,34 @@ def check_file(target: Path, inputs: Iterable[PathLike | None] = ()) -> None:
 def check_folder(
     target: Path, names: Sequence[str], inputs: Sequence[PathLike | None] = ()
 ) -> None:
-    """Refuse to replace files that Moda did not write. The last of `names` marks its output."""
+    """Refuse to replace any of the files `names` that Moda did not write, or that has changed."""
     if target.exists() and not target.is_dir():
         raise ModaError(f"{target} is a file. Give --out the name of a folder.")
+    # Files that a killed run set aside will be put back, so they count too.
+    present, aside = {}, [_aside(target, names)] * was_interrupted(target, names)
     for name in names:
-        check_file(target / name, inputs)
-    present = [name for name in names if (target / name).exists()]
-    # The marker is looked for again last, since another run may just have finished its swap.
-    marks = (target / names[-1], _aside(target, names), target / names[-1])
-    if present and not any(mark.exists() for mark in marks):
-        raise ModaError(f"{target} already holds a {present[0]} of its own. Choose another --out.")
+        _check_place(target / name, inputs)
+        for folder in (target, *aside):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                present[folder / name] = (folder / name).stat()
+    foreign = [path for path, status in present.items() if not has_stamp(status, "part")]
+    if foreign and not _is_whole_copy(foreign, len(names)):
+        latest = max(foreign, key=lambda path: present[path].st_mtime_ns)
+        raise ModaError(
+            f"{target} holds a {latest.name} of its own, or one that was changed after Moda "
+            "wrote it. Choose another --out, or move that file away."
+        )
+
+
+def _is_whole_copy(paths: Sequence[Path], count: int) -> bool:
+    """Copying a folder loses its stamps, as some file systems do, but leaves it all of one age."""
+    times = [path.stat().st_mtime for path in paths]
+    if len(paths) < count or max(times) - min(times) > _SECONDS_TO_COPY:
+        return False
+    pages = (path for path in paths if path.suffix in (".md", ".html"))
+    return any(
+        re.search(rb"A Moda bundle|that Moda exported|<title>Moda ", p.read_bytes()) for p in pages
+    )
 
 
 def was_interrupted(target: Path, names: Sequence[str]) -> bool:
@@ -67,6 +102,17 @@ def staged_file(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def output_file(target: Path, kind: StampKind | None = "result") -> Iterator[Path]:
+    """`staged_file` for a file of the user's. With no `kind`, Moda will never replace it."""
+    check_file(target, kind=kind)
+    with staged_file(target) as staged:
+        yield staged
+        if kind:
+            stamp(staged, kind)
+        check_file(target, kind=kind)  # Somebody may have saved it in the meantime.
+
+
+@contextmanager
 def staged_folder(target: Path, names: Sequence[str]) -> Iterator[Path]:
     """Give a folder to write `names` into, which then move to `target` in that order.
 
@@ -82,6 +128,7 @@ def staged_folder(target: Path, names: Sequence[str]) -> Iterator[Path]:
         yield folder
         for name in names:
             if (folder / name).exists():
+                stamp(folder / name, "part")
                 _flush(folder / name)
         if not _became(folder, target):
             _swap(folder, target, names)
@@ -101,6 +148,7 @@ def _swap(folder: Path, target: Path, names: Sequence[str]) -> None:
     aside = _aside(target, names)
     with _locked(target / _SWAP):
         _settle(target, names)
+        check_folder(target, names)  # Somebody may have saved a file in the meantime.
         aside.mkdir()
         try:
             _move(reversed(names), target, aside)

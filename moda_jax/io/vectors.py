@@ -23,7 +23,7 @@ import pyarrow as pa
 
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, listed
-from moda_jax.io.outputs import PathLike, staged_file
+from moda_jax.io.outputs import PathLike, output_file
 from moda_jax.io.tables.reading import format_of
 from moda_jax.io.tables.writing import open_bytes
 from moda_jax.shapes import Float
@@ -103,7 +103,7 @@ def write_vectors(path: PathLike, vectors: WordVectors) -> None:
     encode = _as_binary if format_of(path) == ".bin" else _as_text
     # Other readers end a word at its first space.
     words = pc.replace_substring_regex(vectors.words, r"\s", "_").to_pylist()
-    with staged_file(path) as staged, open_bytes(staged) as file:
+    with output_file(path) as staged, open_bytes(staged) as file:
         file.write(b"%d %d\n" % vectors.values.shape)
         for start in range(0, len(words), _ROWS_WRITTEN_AT_ONCE):
             rows = slice(start, start + _ROWS_WRITTEN_AT_ONCE)

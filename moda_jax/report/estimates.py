@@ -20,7 +20,8 @@ def of_estimates(estimates: Json) -> list[Block]:
     if estimates["metrics"]:
         blocks.append(metrics_table(compared_models(estimates)))
     warnings = (f"Warning: {text}" for text in estimates["warnings"])
-    return [*blocks, agreement_sentence(estimates["agreement"]), *warnings]
+    notes = (f"Note: {text}" for text in estimates["notes"])
+    return [*blocks, agreement_sentence(estimates["agreement"]), *warnings, *notes]
 
 
 def compared_models(estimates: Json) -> dict[str, Json]:

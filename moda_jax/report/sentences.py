@@ -1,9 +1,11 @@
 """Figures and results in words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 Json = Mapping[str, Any]
+
+_RARE_SHARE = 0.15
 
 
 def percent(share: float | None, digits: int = 1) -> str:
@@ -32,31 +34,65 @@ def level_text(estimates: Json) -> str:
 
 
 def headline(estimates: Json) -> str:
-    """The result as a sentence for a paper. It names the three largest classes."""
+    """The result as sentences for a paper. They name the three largest classes."""
     ranked = sorted(estimates["shares"].items(), key=lambda item: -item[1]["estimate"])[:3]
     subject = f"Of these {estimates['rows']:,} texts, "
     if not estimates["corrected"]:
         parts = [f"{percent(share['estimate'], 0)} {name}" for name, share in ranked]
         return f"{subject}the model calls {_joined(parts)}; no random labels correct or check this."
 
-    accuracy, labelled = estimates["accuracy"], estimates["labelled"]
+    accuracy, labelled, baseline = (estimates[key] for key in ("accuracy", "labelled", "baseline"))
+    is_census = labelled == estimates["rows"]
     by_model = f"a model that is {percent(accuracy['estimate'], 0)} accurate here"
-    if labelled == estimates["rows"]:
+    if is_census:
         parts = [f"{percent(share['estimate'], 0)} are {name}" for name, share in ranked]
-        return f"{subject}all of them labelled, {_joined(parts)}, with {by_model}."
+        result = f"{subject}all of them labelled, {_joined(parts)}"
+        result += f", with {by_model}" * baseline["beaten"]
+    else:
+        notes = [f"{level_text(estimates)} interval ", "", ""]
+        parts = [
+            f"{percent(share['estimate'], 0)} are {name} ({note}{_ends(share)})"
+            for note, (name, share) in zip(notes, ranked, strict=False)
+        ]
+        labels = "1 label" if labelled == 1 else f"{labelled:,} labels"
+        if estimates["skipped"]:
+            labels += f" ({estimates['skipped']:,} more skipped)"
+        how = f"by {by_model} ({_ends(accuracy)}), corrected with" if baseline["beaten"] else "from"
+        result = f"{subject}{_joined(parts)}, {how} {labels}"
 
-    def ends(interval: Json) -> str:
-        return f"{100 * interval['low']:.0f}\N{EN DASH}{100 * interval['high']:.0f}"
+    sentences = [f"{result}."]
+    if not baseline["beaten"]:
+        sentences.append(
+            f"The model's predictions add nothing: they do no better than always answering "
+            f"{baseline['answer']} ({percent(baseline['accuracy'], 0)} right)."
+        )
+    return " ".join([*sentences, *_on_rare_classes(estimates)])
 
-    notes = [f"{level_text(estimates)} interval ", "", ""]
-    parts = [
-        f"{percent(share['estimate'], 0)} are {name} ({note}{ends(share)})"
-        for note, (name, share) in zip(notes, ranked, strict=False)
-    ]
-    labels = "1 label" if labelled == 1 else f"{labelled:,} labels"
-    if estimates["skipped"]:
-        labels += f" ({estimates['skipped']:,} more skipped)"
-    return f"{subject}{_joined(parts)}, by {by_model} ({ends(accuracy)}), corrected with {labels}."
+
+def _on_rare_classes(estimates: Json) -> Iterator[str]:
+    """Accuracy says little of a rare class. This names the one that the model finds least of."""
+    after, shares = estimates["metrics"]["after"], estimates["shares"]
+    rare = [name for name, share in shares.items() if share["estimate"] < _RARE_SHARE]
+    counts = dict(zip(shares, map(sum, estimates["confusion"]), strict=True))
+    if not (met := [name for name in rare if counts[name]]):
+        if rare:
+            yield f"No labelled text is {rare[0]}, so the model's recall of it is unknown."
+        return
+    name = min(met, key=lambda name: (after["recall"][name]["estimate"], -counts[name]))
+    precision, recall = after["precision"][name], after["recall"][name]
+    which = f"the rare class {name}"
+    if len(rare) > 1:
+        which = f"{name}, the least found of {len(rare)} rare classes"
+    recalled = f"{percent(recall['estimate'], 0)} ({_ends(recall)}) on {counts[name]:,} labelled"
+    precise = "undefined, since no labelled text was predicted so"
+    if precision:
+        precise = f"{percent(precision['estimate'], 0)} ({_ends(precision)})"
+    texts = "text" if counts[name] == 1 else "texts"
+    yield f"For {which}, recall is {recalled} {texts}, and precision is {precise}."
+
+
+def _ends(interval: Json) -> str:
+    return f"{100 * interval['low']:.0f}\N{EN DASH}{100 * interval['high']:.0f}"
 
 
 def shift_headline(summary: Json) -> str:

@@ -12,29 +12,36 @@ from moda_jax.shapes import Bool, Float, Int
 _STREAM = int.from_bytes(b"moda")
 
 
-def draw_order(strata: Int[np.ndarray, " rows"], seed: int) -> Int[np.ndarray, " rows"]:
+def draw_order(
+    strata: Int[np.ndarray, " rows"], seed: int, earlier: Int[np.ndarray, " n"] | None = None
+) -> Int[np.ndarray, " rows"]:
     """All rows in the order to label them. Every start of it is a stratified random sample.
 
     Strata take turns. Sample files are checked against this order, so it must never change:
     it uses the raw bit stream, the only part of NumPy's generators that is fixed for good.
+    Rows that were drawn `earlier` come first, and the strata then catch up on their turns.
     """
     shuffled = np.argsort(np.random.PCG64([_STREAM, seed]).random_raw(len(strata)), kind="stable")
+    if earlier is not None:
+        shuffled = np.concatenate([earlier, shuffled[~np.isin(shuffled, earlier)]])
     by_stratum = shuffled[np.argsort(strata[shuffled], kind="stable")]
     sizes = np.bincount(strata)
     turns = np.arange(len(strata)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return by_stratum[np.argsort(turns, kind="stable")]
+    order = by_stratum[np.argsort(turns, kind="stable")]
+    return order if earlier is None else np.concatenate([earlier, order[~np.isin(order, earlier)]])
 
 
 @dataclass(frozen=True)
 class Design:
     """A stratified random sample without replacement, as estimates need to know it.
 
-    `weights` sum to 1, and `undrawn` is each row's finite-population correction.
+    `weights` sum to 1, and `variance_factors` scale each row's part of a variance. Usually they
+    are the finite-population correction.
     """
 
     strata: Int[np.ndarray, " n"]
     weights: Float[np.ndarray, " n"]
-    undrawn: Float[np.ndarray, " n"]
+    variance_factors: Float[np.ndarray, " n"]
 
     @staticmethod
     def of(
@@ -50,27 +57,34 @@ class Design:
         weights = 1 / probabilities
         if (np.bincount(strata, minlength=len(sizes)) >= np.minimum(sizes, 2)).all():
             weights *= sizes[strata] / np.bincount(strata, weights)[strata]
-            undrawn = np.maximum(1 - 1 / weights, 0)
+            variance_factors = np.maximum(1 - 1 / weights, 0)
         else:
-            undrawn = np.full(len(strata), 1 - len(strata) / sizes.sum())
+            variance_factors = np.full(len(strata), 1 - len(strata) / sizes.sum())
             strata = np.zeros_like(strata)
-        return Design(strata, weights / weights.sum(), undrawn)
+        return Design(strata, weights / weights.sum(), variance_factors)
 
     @staticmethod
-    def unlimited(probabilities: Float[np.ndarray, " n"]) -> Design:
-        """A sample of an endless supply, whose rows were drawn with these relative chances."""
+    def unlimited(
+        probabilities: Float[np.ndarray, " n"], copies: Float[np.ndarray, " n"] | float = 1.0
+    ) -> Design:
+        """A sample of an endless supply, whose rows were drawn with these relative chances.
+
+        A row that is one of several `copies` adds as much variance as if they all erred together.
+        """
         weights = (1 / probabilities) / (1 / probabilities).sum()
-        return Design(np.zeros(len(weights), int), weights, np.ones(len(weights)))
+        return Design(np.zeros(len(weights), int), weights, copies * np.ones(len(weights)))
 
     def only(self, rows: Bool[np.ndarray, " n"]) -> Design:
         """Some of the drawn rows, as a sample of a subpopulation whose size is not known."""
         weights = self.weights[rows]
-        return Design(np.zeros(len(weights), int), weights / weights.sum(), self.undrawn[rows])
+        return Design(
+            np.zeros(len(weights), int), weights / weights.sum(), self.variance_factors[rows]
+        )
 
     @property
     def unit_variance(self) -> float:
         """The variance of the mean of values whose own variance is 1."""
-        return float(self.undrawn @ self.weights**2)
+        return float(self.variance_factors @ self.weights**2)
 
     def variance(self, values: Float[np.ndarray, "n k"]) -> Float[np.ndarray, " k"]:
         """The estimated variance of `weights @ values`, by linearisation."""
@@ -79,7 +93,7 @@ class Design:
         np.add.at(totals, strata, weights * values)
         means = totals[strata] / np.bincount(strata, self.weights)[strata, None]
         deviations = weights * (values - means)
-        return (self.undrawn * drawn / np.maximum(drawn - 1, 1)) @ deviations**2
+        return (self.variance_factors * drawn / np.maximum(drawn - 1, 1)) @ deviations**2
 
 
 def planned_design(sizes: Int[np.ndarray, " strata"], labels: int) -> Design:

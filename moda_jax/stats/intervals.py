@@ -96,7 +96,7 @@ def corrected_share_interval(
     # A near-perfect model, or a heavy stratum, may show no error and so no variance. Each end
     # allows at least for the errors that a sample can miss among the rows on that side.
     inside = np.clip(estimate, 0, 1)
-    heaviest = (design.weights * design.undrawn).max()
+    heaviest = (design.weights * design.variance_factors).max()
     below, above = (
         side * wilson(0.0, heaviest / (side + 1e-12), level)[1] for side in (inside, 1 - inside)
     )

@@ -1,32 +1,70 @@
-"""Whether some rows could be a random sample of the rest."""
+"""Whether some rows could be a random sample of the rest.
+
+The p-values are meant to be compared with very small levels, so each is a bound, or is accurate far
+into its tail. `is_drawn` marks the sample.
+"""
 
 from __future__ import annotations
 
-from statistics import NormalDist
-
 import numpy as np
-from scipy.special import rel_entr
+from scipy.special import bdtrc, gammaincc, ndtr, rel_entr
 
-from moda_jax.shapes import Float, Int
+from moda_jax.shapes import Bool, Float, Int
 
 
-def rank_sum_p(values: Float[np.ndarray, " rows"], drawn: Int[np.ndarray, " n"]) -> float:
-    """The two-sided p-value of Wilcoxon's rank-sum test, by its normal approximation."""
+def higher_p(
+    values: Float[np.ndarray, " rows"],
+    is_drawn: Bool[np.ndarray, " rows"],
+    strata: Int[np.ndarray, " rows"] | None = None,
+) -> float:
+    """Wilcoxon's one-sided rank-sum test that the drawn rows' values are higher, within strata.
+
+    Many ties skew the sum, and a normal curve would then raise false alarms. A gamma curve of the
+    same skewness takes its place.
+    """
     _, position, ties = np.unique(values, return_inverse=True, return_counts=True)
     ranks = (np.cumsum(ties) - (ties - 1) / 2)[position]
-    rows, n = len(values), len(drawn)
-    variance = ranks.var() / n * (rows - n) / max(rows - 1, 1)
-    if variance <= 0:
+    strata = np.zeros(len(values), int) if strata is None else strata
+    sizes = np.bincount(strata)[strata]
+    chances, means = (np.bincount(strata, each)[strata] / sizes for each in (is_drawn, ranks))
+    deviations, spread = ranks - means, chances * (1 - chances)
+    variance = (spread * sizes / np.maximum(sizes - 1, 1)) @ deviations**2
+    if variance < 1e-9:
         return 1.0
-    return 2 * NormalDist().cdf(-abs(ranks[drawn].mean() - ranks.mean()) / variance**0.5)
+    z = deviations[is_drawn].sum() / variance**0.5
+    skewness = (spread * (1 - 2 * chances)) @ deviations**3 / variance**1.5
+    if skewness < 1e-3 or z < 0:
+        return float(ndtr(-z))
+    return float(gammaincc(4 / skewness**2, 4 / skewness**2 + 2 * z / skewness))
 
 
-def mix_p(kinds: Int[np.ndarray, " rows"], drawn: Int[np.ndarray, " n"]) -> float:
+def different_p(values: Float[np.ndarray, " rows"], is_drawn: Bool[np.ndarray, " rows"]) -> float:
+    """The two-sided form of `higher_p`."""
+    return min(1.0, 2 * higher_p(values, is_drawn), 2 * higher_p(-values, is_drawn))
+
+
+def mix_p(kinds: Int[np.ndarray, " rows"], is_drawn: Bool[np.ndarray, " rows"]) -> float:
     """A p-value for the drawn rows' mix of kinds, from Chernoff's bound on each kind.
 
     The bound holds for rare kinds, where a chi-squared test raises false alarms.
     """
-    expected = np.bincount(kinds) / len(kinds)
-    observed = np.bincount(kinds[drawn], minlength=len(expected)) / len(drawn)
+    expected, drawn = np.bincount(kinds) / len(kinds), is_drawn.sum()
+    observed = np.bincount(kinds, is_drawn) / drawn
     divergence = rel_entr(observed, expected) + rel_entr(1 - observed, 1 - expected)
-    return float(min(1.0, 2 * len(expected) * np.exp(-len(drawn) * np.max(divergence))))
+    return float(min(1.0, 2 * len(expected) * np.exp(-drawn * np.max(divergence))))
+
+
+def clumping_p(
+    kinds: Int[np.ndarray, " rows"],
+    is_drawn: Bool[np.ndarray, " rows"],
+    chance: float | None = None,
+) -> float:
+    """A p-value for drawn rows sharing their kind, as when whole documents were labelled.
+
+    Given one drawn row of a kind, each other row of that kind is drawn with no more than the usual
+    `chance`, which is the share of rows drawn unless it is given.
+    """
+    drawn = np.bincount(kinds, is_drawn).astype(int)
+    others = np.bincount(kinds)[drawn > 0] - 1
+    chance = float(is_drawn.mean()) if chance is None else chance
+    return float(bdtrc((drawn[drawn > 0] - 1).sum() - 1, others.sum(), chance))

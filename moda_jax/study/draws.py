@@ -4,11 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from moda_jax.errors import ModaError
+from moda_jax.io.tables.columns import numbers_of
 from moda_jax.shapes import Bool, Float, Int
 from moda_jax.stats.design import Design
+
+# How far the table's size may be from the one that stated probabilities imply.
+_MOST_SIZE_RATIO = 3
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,12 @@ class Draws:
         staying = np.bincount(own[kept])[own[kept]] / np.bincount(own)[own[kept]]
         return replace(self, rows=self.rows[kept], probabilities=self.probabilities[kept] * staying)
 
+    def with_others(self, seed: int, most: int = 20_000) -> Int[np.ndarray, " compared"]:
+        """The drawn rows and random others to compare them with, in the table's order."""
+        # A stream of its own: the labelled rows may well have been drawn with this very seed.
+        rng, size = np.random.default_rng(seed).spawn(1)[0], len(self.strata)
+        return np.union1d(self.rows, rng.choice(size, min(size, most), replace=False))
+
     @cached_property
     def reached(self) -> Bool[np.ndarray, " table"]:
         """The rows that the sample speaks for: those of strata with a drawn row."""
@@ -47,7 +60,14 @@ class Draws:
 
     @cached_property
     def design(self) -> Design:
-        return Design.of(self.strata[self.rows], np.bincount(self.strata), self.probabilities)
+        sizes = np.bincount(self.strata, self.reached)
+        return Design.of(self.strata[self.rows], sizes, self.probabilities)
+
+    @property
+    def has_equal_chances(self) -> bool:
+        """Whether the rows of each stratum were equally likely to be drawn."""
+        own = self.strata[self.rows]
+        return len({*zip(own.tolist(), self.probabilities.tolist(), strict=True)}) == len({*own})
 
     def design_within(
         self, members: Int[np.ndarray, " members"]
@@ -55,3 +75,37 @@ class Draws:
         """Which draws fall among some rows of the table, and their design as a sample of those."""
         inside, sizes = np.isin(self.rows, members), np.bincount(self.strata[members])
         return inside, Design.of(self.strata[self.rows[inside]], sizes, self.probabilities[inside])
+
+
+class Stated(NamedTuple):
+    """A user's column of inclusion probabilities, with a cell for each row of the table.
+
+    Unless it `is_named` as `--probability_column`, nobody has said what it is the probability of.
+    """
+
+    name: str
+    cells: pa.Array
+    is_named: bool
+
+    def probabilities(self, rows: Int[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
+        values = numbers_of(pa.table({self.name: self.cells.take(rows)}), self.name)
+        if (wrong := values[~((values > 0) & (values <= 1))]).size:
+            raise ModaError(
+                f"Every labelled row needs a probability above 0 and up to 1 in {self.name!r}, and "
+                f"one has {'none' if np.isnan(wrong[0]) else f'{wrong[0]:g}'}. If those are "
+                "weights, give their inverses."
+            )
+        return values
+
+    def draws(self, rows: Int[np.ndarray, " n"]) -> Draws:
+        """Rows that had no chance of being drawn form a stratum of which nothing is known."""
+        probabilities = self.probabilities(rows)
+        had_no_chance = numbers_of(pa.table({self.name: self.cells}), self.name) == 0
+        implied, size = (1 / probabilities).sum(), np.sum(~had_no_chance)
+        if not 1 / _MOST_SIZE_RATIO < implied / size < _MOST_SIZE_RATIO:
+            raise ModaError(
+                f"By the probabilities in {self.name!r}, the {len(rows):,} labelled rows stand for "
+                f"{implied:,.0f} rows, but the table has {size:,}. Give each row's chance of being "
+                "among the labelled ones."
+            )
+        return Draws(had_no_chance.astype(int), rows, probabilities)

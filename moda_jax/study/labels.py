@@ -12,7 +12,7 @@ from moda_jax.arrow import pc
 from moda_jax.errors import ModaError
 from moda_jax.io.tables.columns import MISSING_MARKS
 from moda_jax.shapes import Bool, Int
-from moda_jax.study.draws import Draws
+from moda_jax.study.draws import Draws, Stated
 from moda_jax.study.names import BLANK
 from moda_jax.study.variable import Agreement, Variable
 
@@ -36,7 +36,9 @@ class Labels:
     @cached_property
     def answered(self) -> Labels:
         """The sample without its skipped rows."""
-        kept = ~self.skipped
+        return self.only(~self.skipped)
+
+    def only(self, kept: Bool[np.ndarray, " n"]) -> Labels:
         return replace(self, draws=self.draws.only(kept), values=self.values[kept])
 
 
@@ -50,12 +52,14 @@ class Answers:
         in_order: Whether coders worked from the top down. An empty cell above the last filled one
             is then a skipped row, and otherwise a row that was not drawn.
         plan: How Moda drew the rows, if it did. Any other labels are only said to be random.
+        stated: The chances with which somebody else drew them, if the user has a column of those.
     """
 
     offered: Draws
     cells: list[pa.Array]
     in_order: bool = False
     plan: str | None = None
+    stated: Stated | None = None
 
     @staticmethod
     def in_column(cells: pa.Array) -> Answers:
@@ -72,7 +76,10 @@ class Answers:
                 )
             drawn[: np.flatnonzero(drawn).max()] = True
         values, agreement = variable.consensus(by_coder[:, drawn], seed)
-        return Labels(variable, self.offered.only(drawn), values, agreement)
+        draws = self.offered.only(drawn)
+        if self.stated and self.stated.is_named and len(draws):
+            draws = self.stated.draws(draws.rows)
+        return Labels(variable, draws, values, agreement)
 
 
 def _was_coded(cells: pa.Array, values: Int[np.ndarray, " n"]) -> Bool[np.ndarray, " n"]:

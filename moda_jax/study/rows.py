@@ -1,18 +1,32 @@
-"""Knowing a row by its content, whatever its place in the table."""
+"""Finding the table's row that a label belongs to, by its content or by its id."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import zlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.arrow import in_batches
-from moda_jax.io.tables.columns import texts_of
+from moda_jax.arrow import in_batches, pc, take_rows
+from moda_jax.errors import ModaError, listed
+from moda_jax.io.tables.columns import as_text, column_key, has_columns, text_of, texts_of
+from moda_jax.io.tables.writing import without_formula_guards
 from moda_jax.runtime.threads import ordered_map
-from moda_jax.shapes import UInt64
+from moda_jax.shapes import Bool, Int, UInt64
+from moda_jax.stats.design import members_of
 from moda_jax.text.copies import text_keys
 from moda_jax.text.tokens import tokenize
+from moda_jax.text.vocabulary import positions_in
+
+Form = Callable[[pa.Array], pa.Array]
+
+# What a spreadsheet leaves of a text that it took for a formula, a number or a date.
+_DESTROYED = (
+    r"(?i)^(?:#[A-Z/0]+[!?]?|Err:\d+|true|false|[^\pL?]*(?:\pL{3}[^\pL?]+|[^\pL?]\pL{3})?)$"
+)
 
 
 def keys_of_texts(texts: pa.Array) -> UInt64[np.ndarray, " rows"]:
@@ -23,3 +37,249 @@ def keys_of_texts(texts: pa.Array) -> UInt64[np.ndarray, " rows"]:
 
 def keys_of_rows(table: pa.Table, text_columns: Sequence[str]) -> UInt64[np.ndarray, " rows"]:
     return np.concatenate([keys_of_texts(texts_of(b, text_columns)) for b in in_batches(table)])
+
+
+def fingerprint_of_texts(table: pa.Table, columns: Sequence[str]) -> str:
+    """A checksum of all the texts in their order, which says whether a table is as it was."""
+    checksum = 0
+    for batch in in_batches(table):
+        texts = texts_of(batch, columns)
+        lines = pa.LargeListArray.from_arrays([0, len(texts)], texts)
+        joined = pc.binary_join(lines, pa.scalar("\0", texts.type))[0].as_buffer()
+        checksum = zlib.crc32(b"\0", zlib.crc32(joined, checksum))
+    return f"{checksum:08x}"
+
+
+def rows_by_id(
+    sheet: pa.Table, table: pa.Table, id_column: str, text_columns: Sequence[str]
+) -> Int[np.ndarray, " n"]:
+    """Join by id. Ids that were only row numbers go stale, which any texts beside them show."""
+    if not has_columns(sheet, [id_column]):
+        raise ModaError(
+            f"The labels have no column {id_column!r}. Their columns are "
+            f"{listed(sheet.column_names)}. Check --id_column."
+        )
+    rows = _rows_with_ids(without_formula_guards(text_of(sheet, id_column)), table, id_column)
+    if has_columns(sheet, text_columns) and has_columns(table, text_columns):
+        shown, due = _cells(sheet, text_columns), _cells(take_rows(table, rows), text_columns)
+        differing = shown.filter(pc.and_not(pc.not_equal(shown, due), _is_damaged(shown, due)))
+        elsewhere = _candidates(differing, table, text_columns, [_as_typed], "text_column")
+        if wrong := [number for number, others in enumerate(elsewhere) if len(others)]:
+            raise ModaError(
+                f"The ids in {id_column!r} lead {len(wrong):,} labels away from the rows that have "
+                f"their texts, such as {listed([differing[wrong[0]].as_py()])}. Check --id_column."
+            )
+    return rows
+
+
+def _rows_with_ids(ids: pa.Array, table: pa.Table, id_column: str) -> Int[np.ndarray, " n"]:
+    """The one row with each id. `7`, `007` and `7.0` are one id, unless the table has both."""
+    found = _candidates(ids, table, [id_column], [_as_typed, _as_id], "id_column")
+    for count, problem in ((0, "is in no row"), (2, "is in several rows")):
+        if wrong := [n for n, rows in enumerate(found) if min(len(rows), 2) == count]:
+            raise ModaError(
+                f"The id of {len(wrong):,} of the labels {problem} of the table's {id_column!r}: "
+                f"{listed(ids.take(wrong).to_pylist(), 3)}. Check --id_column, and that no "
+                "spreadsheet has rounded long ids."
+            )
+    return np.array([rows[0] for rows in found], int)
+
+
+def _refuse_swapped_texts(shown: pa.Array, due: pa.Array) -> None:
+    """Refuse labels that stand beside the text of another labelled row than their own."""
+    differs = pc.and_(pc.not_equal(shown, due), pc.not_equal(shown, ""))
+    swapped = shown.filter(pc.and_(differs, pc.is_in(shown, due.filter(differs))))
+    if len(swapped):
+        raise ModaError(
+            f"{len(swapped):,} labels stand beside the text of another row, such as "
+            f"{listed(swapped[:1].to_pylist())}. Undo the last sort, and sort the sample only with "
+            "all its columns selected."
+        )
+
+
+def rows_with_content(
+    sheet: pa.Table,
+    table: pa.Table,
+    recorded: Int[np.ndarray, " n"],
+    fingerprint: str | None,
+    text_columns: Sequence[str],
+) -> Int[np.ndarray, " n"]:
+    """Where each row of a sample is in the table now, which may have been sorted since.
+
+    Args:
+        sheet: The sample's copies of the table's columns, and any that coders added.
+        table: The table, without its label column.
+        recorded: Where the rows were when they were drawn.
+        fingerprint: That of the table's texts then, if the sample has one.
+    """
+
+    def is_unchanged() -> bool:
+        named = [text_columns] * has_columns(table, text_columns)
+        options = (*named, *([name] for name in _by_size(table)))
+        return fingerprint is not None and any(
+            fingerprint_of_texts(table, columns) == fingerprint for columns in options
+        )
+
+    if (columns := _identifying_columns(sheet, table, text_columns)) is None:
+        if fingerprint is None or is_unchanged():
+            return recorded
+        raise ModaError(
+            "The table's texts or their order have changed, and the sample has no texts to find "
+            "its rows by. Give the table as it was, or put the sample's text column back."
+        )
+    shown, due = _cells(sheet, columns[0]), _cells(take_rows(table, recorded), columns[1])
+    # If a few texts fill the sample, another order of the table could show the same ones.
+    is_telling = fingerprint is None or 2 * len(shown.unique()) > len(shown)
+    if shown.equals(due) and is_telling:
+        return recorded
+    if is_unchanged():
+        _refuse_swapped_texts(shown, due)
+        if is_telling:
+            return recorded
+        found = _candidates(due, table, columns[1], [_as_typed], "text_column")
+        return _one_each(found, sheet, table, shown, recorded, may_stay=True)
+
+    found = _candidates(shown, table, columns[1], _FORMS_OF_TEXT, "text_column")
+    in_place = np.array([row in rows for row, rows in zip(recorded, found, strict=True)])
+    if is_telling and in_place.mean() >= 0.5 and (in_place | _is_damaged(shown, due)).all():
+        return recorded
+    if gone := [number for number, rows in enumerate(found) if not len(rows)]:
+        raise _gone(shown.take(gone), recorded[gone])
+    rows = _one_each(found, sheet, table, shown, recorded)
+    if fingerprint is None and np.isin(rows, recorded).all():
+        _refuse_swapped_texts(shown, due)
+    return rows
+
+
+def _identifying_columns(
+    sheet: pa.Table, table: pa.Table, text_columns: Sequence[str]
+) -> tuple[Sequence[str], Sequence[str]] | None:
+    """The columns that hold the texts, in the sheet and in the table, whatever their names."""
+    if has_columns(sheet, text_columns) and has_columns(table, text_columns):
+        return text_columns, text_columns
+    fallback = text_columns if has_columns(table, text_columns) else _by_size(table)[:1]
+    pairs = [([n], [n] if has_columns(table, [n]) else fallback) for n in _by_size(sheet)]
+
+    def evidence(pair: tuple[Sequence[str], Sequence[str]]) -> tuple[int, bool]:
+        cells = _cells(sheet, pair[0]).unique()
+        shared = cells.filter(pc.is_in(cells, _cells(table, pair[1])))
+        return pc.sum(pc.binary_length(shared), min_count=0).as_py(), pair[0] == pair[1]
+
+    rated = [(evidence(pair), pair) for pair in pairs if pair[1]]
+    strength, best = max(rated, key=lambda each: each[0], default=((), None))
+    return best if any(strength) else None
+
+
+def _one_each(
+    found: list[np.ndarray],
+    sheet: pa.Table,
+    table: pa.Table,
+    shown: pa.Array,
+    recorded: np.ndarray,
+    may_stay: bool = False,
+) -> Int[np.ndarray, " n"]:
+    """Tell rows with one text apart by their other columns. Wholly equal rows are as one.
+
+    With `may_stay`, the recorded rows are kept unless another row fits some label better.
+    """
+    shared = [name for name in _by_size(table) if has_columns(sheet, [name])]
+    involved = np.unique(np.concatenate([*{id(each): each for each in found}.values()]))
+    rows_involved = take_rows(table, involved)
+    typed, held = (np.zeros((len(each), len(shared)), int) for each in (sheet, involved))
+    for column, name in enumerate(shared):  # Equal cells get equal numbers.
+        own, theirs = (_as_id(_cells(each, [name])) for each in (sheet, rows_involved))
+        typed[:, column], held[:, column] = positions_in(own, own), positions_in(theirs, own)
+
+    best = []
+    for number, candidates in enumerate(found):
+        if len(candidates) > 1:
+            matches = (held[np.searchsorted(involved, candidates)] == typed[number]).sum(1)
+            candidates = candidates[matches == matches.max()]
+        best.append(candidates)
+    if may_stay and all(row in candidates for row, candidates in zip(recorded, best, strict=True)):
+        return recorded
+
+    rows: dict[int, None] = {}
+    for number, candidates in enumerate(best):
+        twins = take_rows(table, candidates).columns if len(candidates) > 1 else ()
+        if any(len(as_text(cells).unique()) > 1 for cells in twins):
+            raise ModaError(
+                f"The table is in another order than when the sample was drawn, and "
+                f"{len(candidates):,} different rows have the text of the sample's row_id "
+                f"{recorded[number] + 1}: {listed([shown[number].as_py()])}. Name a column of "
+                "ids with --id_column, or give the table as it was."
+            )
+        if (row := next((row for row in candidates if row not in rows), None)) is None:
+            raise _gone(shown.take([number]), recorded[[number]])
+        rows[row] = None
+    return np.array([*rows])
+
+
+def _gone(texts: pa.Array, recorded: np.ndarray) -> ModaError:
+    return ModaError(
+        f"The table has no row for {len(texts):,} of the sample's texts, such as row_id "
+        f"{recorded[0] + 1}: {listed([texts[0].as_py()])}. Give the table that the sample was "
+        "drawn from. If the texts were edited, name a column of ids with --id_column."
+    )
+
+
+def _candidates(
+    wanted: pa.Array, table: pa.Table, columns: Sequence[str], forms: Sequence[Form], flag: str
+) -> list[Int[np.ndarray, " rows"]]:
+    """The rows that equal each wanted cell, in the first of the forms in which any do."""
+    for name in columns:
+        text_of(table[:0], name, flag)
+    found = [np.zeros(0, int)] * len(wanted)
+    for form in forms:
+        missing = [number for number, rows in enumerate(found) if not len(rows)]
+        if form in _LOSSY_FORMS:  # Only for cells whose other letters did become question marks.
+            lossy = np.asarray(
+                pc.match_substring_regex(wanted, r"^[\p{Latin}\PL]*\?[\p{Latin}\PL]*$")
+            )
+            missing = [number for number in missing if lossy[number]]
+        if missing:
+            own = form(wanted.take(missing))
+            batches = (form(_cells(batch, columns)) for batch in in_batches(table))
+            first_equal = np.concatenate([positions_in(cells, own) for cells in batches])
+            members = members_of(np.append(first_equal + 1, len(own) + 1))[1:]
+            for number, first in zip(missing, positions_in(own, own), strict=True):
+                found[number] = members[first]
+    return found
+
+
+def _is_damaged(shown: pa.Array, due: pa.Array) -> Bool[np.ndarray, " n"]:
+    """Which cells a spreadsheet or a wrong encoding may have made of the texts that are due."""
+    plain, plain_due = (pc.replace_substring_regex(c, "[^A-Za-z0-9]+", "") for c in (shown, due))
+    same_ascii = pc.and_(pc.equal(plain, plain_due), pc.not_equal(plain, ""))
+    return np.asarray(pc.or_(same_ascii, pc.match_substring_regex(shown, _DESTROYED)))
+
+
+def _by_size(table: pa.Table) -> list[str]:
+    """The names that name one column, with the column of the most bytes first."""
+    counts = Counter(map(column_key, table.column_names))
+    names = [name for name in table.column_names if counts[column_key(name)] == 1]
+    return sorted(names, key=lambda name: -table[name].nbytes)
+
+
+def _cells(table: pa.Table, columns: Sequence[str]) -> pa.Array:
+    parts = {str(n): without_formula_guards(text_of(table, name)) for n, name in enumerate(columns)}
+    return texts_of(pa.table(parts), list(parts))
+
+
+def _as_typed(cells: pa.Array) -> pa.Array:
+    return cells
+
+
+def _as_id(cells: pa.Array) -> pa.Array:
+    plain = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+    return pc.replace_substring_regex(plain, r"^0*(\d+?)(?:[.,]0+)?$", r"\1")
+
+
+def _in_ascii(cells: pa.Array, astral: str) -> pa.Array:
+    """As a legacy encoding leaves them, with `?` for other characters. Excel gives emoji two."""
+    cells = pc.replace_substring_regex(cells, r"[\x{10000}-\x{10ffff}]", astral)
+    return pc.replace_substring_regex(cells, r"[^\x00-\x7f]", "?")
+
+
+_LOSSY_FORMS = (partial(_in_ascii, astral="?"), partial(_in_ascii, astral="??"))
+_FORMS_OF_TEXT = (_as_typed, *_LOSSY_FORMS, lambda cells: pa.array(keys_of_texts(cells)))

@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.arrow import pc, take_rows
+from moda_jax.arrow import is_text, pc, take_rows
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.tables.columns import (
     as_text,
@@ -20,8 +19,8 @@ from moda_jax.io.tables.columns import (
     has_columns,
     numbers_of,
     text_of,
-    texts_of,
     with_columns,
+    without_columns,
 )
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
@@ -31,31 +30,46 @@ from moda_jax.stats.design import draw_order
 from moda_jax.study.draws import Draws
 from moda_jax.study.labels import Answers
 from moda_jax.study.names import grouped_by
+from moda_jax.study.rows import rows_by_id, rows_with_content
 
 ROW, DRAW, PROBABILITY, PLAN = "row_id", "draw_order", "inclusion_probability", "sample_plan"
-
-# Spreadsheets mangle some texts, such as those that look like dates. Wrong rows mangle most.
-_MOST_CHANGED_TEXTS = 0.2
 
 
 @dataclass(frozen=True)
 class Plan:
-    """All that is needed to draw a sample again. It stands in every row, so sorting is safe."""
+    """How a sample was drawn. It stands in every row of the sheet, so sorting is safe.
+
+    Attributes:
+        rows: The size of the table.
+        by: The columns whose groups are the strata.
+        fingerprint: That of the table's texts. It is no part of what makes two samples one.
+        is_resorted: Whether the sample was extended after the table was sorted anew, so that its
+            rows no longer follow from the seed.
+    """
 
     seed: int
     rows: int
     by: tuple[str, ...] = ()
+    fingerprint: str | None = field(default=None, compare=False)
+    is_resorted: bool = False
 
     def __str__(self) -> str:
+        texts = f" (texts {self.fingerprint})" if self.fingerprint else ""
         by = f" by {' & '.join(self.by)}" if self.by else ""
-        return f"seed {self.seed} of {self.rows} rows{by}"
+        return f"seed {self.seed} of {self.rows} {'re-sorted ' * self.is_resorted}rows{texts}{by}"
 
     @staticmethod
     def parse(text: str) -> Plan | None:
-        found = re.fullmatch(r"(?is)seed (\d{1,10}) of (\d{1,12}) rows(?: by (.+))?", text.strip())
-        if not found:
+        pattern = (
+            r"seed (\d{1,10}) of (\d{1,12}) (re-sorted )?rows(?: \(texts (\w+)\))?(?: by (.+))?"
+        )
+        if not (found := re.fullmatch(pattern, text.strip(), re.IGNORECASE | re.DOTALL)):
             return None
-        return Plan(int(found[1]), int(found[2]), tuple(found[3].split(" & ")) if found[3] else ())
+        seed, rows, resorted, fingerprint, by = found.groups()
+        columns = tuple(by.split(" & ")) if by else ()
+        return Plan(
+            int(seed), int(rows), columns, fingerprint and fingerprint.lower(), bool(resorted)
+        )
 
     def strata(self, table: pa.Table) -> tuple[list[str], Int[np.ndarray, " rows"]]:
         return grouped_by(table, self.by) if self.by else (["all"], np.zeros(len(table), int))
@@ -63,15 +77,20 @@ class Plan:
 
 @dataclass(frozen=True)
 class Returned:
-    """Sheets that have come back, in draw order, with an empty row for one that was deleted."""
+    """Sheets that have come back, in draw order, with an empty row for one that was deleted.
+
+    `follows_seed` says that the table is in the order in which the plan's seed gives these rows.
+    """
 
     plan: Plan
     draws: Draws
     sheets: list[pa.Table]
+    follows_seed: bool
 
     def answers(self, label_column: str) -> Answers:
         columns = (text_of(sheet, label_column, "label_column") for sheet in self.sheets)
-        return Answers(self.draws, [*map(without_formula_guards, columns)], True, str(self.plan))
+        plan = str(replace(self.plan, fingerprint=None))
+        return Answers(self.draws, [*map(without_formula_guards, columns)], True, plan)
 
 
 def sample_table(
@@ -81,8 +100,7 @@ def sample_table(
     drawn = draws.rows
     before = {ROW: drawn + 1, DRAW: np.arange(len(drawn)) + 1, label_column: pa.array(labels)}
     after = {PROBABILITY: draws.probabilities, PLAN: [str(plan)] * len(drawn)}
-    if (position := find_column(table, label_column)) is not None:
-        table = table.remove_column(position)
+    table = without_columns(table, [label_column])
     joined = with_columns(take_rows(table, drawn), before | after)
     own, first = table.num_columns, len(before)
     return joined.select(
@@ -101,7 +119,7 @@ def with_added_columns(sample: pa.Table, sheet: pa.Table) -> pa.Table:
             own[key] -= 1
             position = [*map(column_key, sample.column_names)].index(key) + 1
         elif key or pc.any(pc.not_equal(as_text(cells), "")).as_py():
-            if cells.type in (pa.string(), pa.large_string()):
+            if is_text(cells):
                 cells = without_formula_guards(cells)
             blank = pa.nulls(len(sample) - len(sheet), cells.type)
             sample = sample.add_column(position, name, pa.chunked_array([*cells.chunks, blank]))
@@ -110,102 +128,127 @@ def with_added_columns(sample: pa.Table, sheet: pa.Table) -> pa.Table:
 
 
 def read_samples(
-    sources: Sequence[Data], table: pa.Table, text_columns: Sequence[str], label_column: str
+    sheets: Sequence[pa.Table],
+    table: pa.Table,
+    text_columns: Sequence[str],
+    label_column: str,
+    id_column: str | None = None,
 ) -> Returned:
-    """Read one file per coder, and check that each was drawn from this table."""
-    files = [Path(source).resolve() for source in sources if isinstance(source, str | Path)]
-    if len(set(files)) < len(files):
-        raise ModaError("--labels names a file twice. Give each coder's file once.")
-    sheets = [read_table(source, [ROW, DRAW, PLAN, label_column]) for source in sources]
-    plans = {plan for sheet in sheets for plan in _plans(sheet)}
-    if len(plans) != 1:
-        raise ModaError(
-            f"The labels come from different samples: {listed(sorted(map(str, plans)))}. Give "
-            "copies of one sample; `moda sample --extend` adds rows to it."
-        )
-    (plan,) = plans
+    """Find each coder's rows in the table, and check that they are the plan's random draw."""
+    plans = [plan_of(sheet) for sheet in sheets]
+    plan = _the_only(plans)
     if plan.rows != len(table):
         raise ModaError(
             f"The sample was drawn from {plan.rows:,} rows, but the table has {len(table):,}. "
             "Give the table that it was drawn from, or pass these labels as --train_labels."
         )
+    places = [_places_of(sheet, plan) for sheet in sheets]
+    count = max(int(numbers.max()) for numbers, _ in places) + 1
+    recorded, rows, ordered = np.full(count, -1), np.full(count, -1), []
+    for sheet, own_plan, (numbers, positions) in zip(sheets, plans, places, strict=True):
+        by_draw = np.argsort(numbers)
+        sheet, numbers, positions = sheet.take(by_draw), numbers[by_draw], positions[by_draw]
+        if ((recorded[numbers] >= 0) & (recorded[numbers] != positions)).any():
+            raise _not_as_drawn()
+        copied = _copied_columns(sheet, label_column)
+        if id_column:
+            found = rows_by_id(copied, table, id_column, text_columns)
+        else:
+            content = without_columns(table, [label_column])
+            found = rows_with_content(
+                copied, content, positions, own_plan.fingerprint, text_columns
+            )
+        recorded[numbers], rows[numbers] = (
+            positions,
+            np.where(rows[numbers] < 0, found, rows[numbers]),
+        )
+        in_sheet = np.full(count, -1)
+        in_sheet[numbers] = np.arange(len(numbers))
+        ordered.append(sheet.take(pa.array(in_sheet, mask=in_sheet < 0)))
+
     _, strata = plan.strata(table)
-    order = draw_order(strata, plan.seed)
-    draws = [_checked_draws(sheet, table, order, text_columns) for sheet in sheets]
-    count = max(int(each.max()) for each in draws) + 1
+    order, present = draw_order(strata, plan.seed)[:count], recorded >= 0
+    is_unmoved = np.array_equal(rows, recorded)
+    follows_seed = is_unmoved and np.array_equal(order[present], recorded[present])
+    if follows_seed:
+        rows = order
+    elif (
+        not plan.is_resorted and (is_unmoved or not plan.by) and (order != recorded)[present].any()
+    ):
+        raise _not_as_drawn()
+    elif not present.all():
+        raise ModaError(
+            f"Rows were deleted from the sample ({DRAW} {np.argmin(present) + 1}), and the table "
+            "has been sorted anew, so they cannot be found. Put them back, with no label."
+        )
+    elif len(np.unique(rows)) < count or not _take_turns(strata[rows], strata[order]):
+        raise _not_as_drawn()
+    return Returned(plan, Draws.stratified(strata, rows), ordered, follows_seed)
 
-    ordered = []
-    for sheet, positions in zip(sheets, draws, strict=True):
-        row_of_draw = np.full(count, -1)
-        row_of_draw[positions] = np.arange(len(positions))
-        ordered.append(sheet.take(pa.array(row_of_draw, mask=row_of_draw < 0)))
-    return Returned(plan, Draws.stratified(strata, order[:count]), ordered)
+
+def _take_turns(drawn: Int[np.ndarray, " n"], planned: Int[np.ndarray, " n"]) -> bool:
+    """Whether the drawn rows' strata have the sizes that taking turns gives."""
+    size = max(drawn.max(), planned.max()) + 1
+    return bool(abs(np.bincount(drawn, None, size) - np.bincount(planned, None, size)).max() <= 1)
 
 
-def _plans(sheet: pa.Table) -> set[Plan]:
+def _not_as_drawn() -> ModaError:
+    return ModaError(
+        f"The sample's {ROW!r} and {DRAW!r} do not match the draw. Sort the sample only with all "
+        "its columns selected, add no rows by hand, and keep the table's groups as they were."
+    )
+
+
+def _copied_columns(sheet: pa.Table, label_column: str) -> pa.Table:
+    """The sheet without Moda's own columns, and with the table's under their own names again."""
+    own = (ROW, DRAW, PROBABILITY, PLAN)
+    rest = without_columns(sheet, [*own, label_column])
+    renamed = {f"input_{name}": name for name in own}
+    names = without_formula_guards(pa.array(rest.column_names, pa.string())).to_pylist()
+    return rest.rename_columns([renamed.get(column_key(name), name) for name in names])
+
+
+def _places_of(sheet: pa.Table, plan: Plan) -> tuple[Int[np.ndarray, " n"], Int[np.ndarray, " n"]]:
+    """Each row's place in the draw, and the place that it had in the table, both from 0."""
+    places = []
+    for name in (DRAW, ROW):
+        numbers = numbers_of(sheet, name) - 1
+        if not ((numbers >= 0) & (numbers < plan.rows) & (numbers % 1 == 0)).all():
+            raise ModaError(
+                f"A row of the sample has no valid {name!r}. Restore it, or delete the row."
+            )
+        if len(np.unique(numbers)) < len(numbers):
+            raise ModaError(
+                "A row is in the sample twice. Give each coder's labels a file of its own."
+            )
+        places.append(numbers.astype(int))
+    return places[0], places[1]
+
+
+def _the_only(plans: Sequence[Plan]) -> Plan:
+    if len({*plans}) > 1:
+        raise ModaError(
+            f"The labels come from different samples: {listed(sorted({*map(str, plans)}))}. Give "
+            "copies of one sample; `moda sample --extend` adds rows to it."
+        )
+    return plans[0]
+
+
+def plan_of(sheet: pa.Table) -> Plan:
     if missing := [name for name in (ROW, DRAW, PLAN) if find_column(sheet, name) is None]:
         raise ModaError(
             f"This is not a file from `moda sample`: it lacks the columns {listed(missing)}, and "
-            f"has {listed(sheet.column_names)}. Put a random sample's labels in the table's own "
-            "label column, and pass any others as --train_labels."
+            f"has {listed(sheet.column_names)}. Join a random sample's labels to the table with "
+            "--id_column, and pass any others as --train_labels."
         )
-    plans = {
-        plan for cell in text_of(sheet, PLAN).unique().to_pylist() if (plan := Plan.parse(cell))
-    }
-    if not plans:
+    if not (plans := [*filter(None, map(Plan.parse, text_of(sheet, PLAN).unique().to_pylist()))]):
         raise ModaError(f"The sample's {PLAN!r} column is empty or changed. Restore it.")
-    return plans
+    return _the_only(plans)
 
 
-def _checked_draws(
-    sheet: pa.Table, table: pa.Table, order: np.ndarray, text_columns: Sequence[str]
-) -> Int[np.ndarray, " n"]:
-    """Each row's place in the draw."""
-    draws, rows = numbers_of(sheet, DRAW) - 1, numbers_of(sheet, ROW) - 1
-    if not np.isin(draws, np.arange(len(order))).all():
-        raise ModaError(
-            f"A row of the sample has no valid {DRAW!r}. Restore it, or delete the row."
-        )
-    draws = draws.astype(int)
-    if len(np.unique(draws)) < len(draws):
-        raise ModaError("A row is in the sample twice. Give each coder's labels a file of its own.")
-
-    matches = np.array_equal(order[draws], rows)
-    seen, due = (text_gists(each, text_columns) for each in (sheet, take_rows(table, order[draws])))
-    if seen is not None and due is not None:
-        # Saving in a legacy encoding loses all else.
-        seen, due = (pc.replace_substring_regex(each, "[^a-z0-9]+", "") for each in (seen, due))
-        matches &= pc.mean(pc.not_equal(seen, due)).as_py() <= _MOST_CHANGED_TEXTS
-    if not matches:
-        raise ModaError(
-            "The sample's rows do not match the table's. Give the table in the order that it had "
-            "when the sample was drawn, and sort the sample only with all its columns selected."
-        )
-    return draws
+def read_sheet(source: Data, label_column: str, id_column: str | None = None) -> pa.Table:
+    return read_table(source, [ROW, DRAW, PLAN, label_column, *filter(None, [id_column])])
 
 
 def is_sample(table: pa.Table) -> bool:
     return has_columns(table, (DRAW, PLAN))
-
-
-def holds_labels(path: Path, label_column: str) -> bool:
-    """Whether a file is a sample that somebody has started to label, or may have."""
-    try:
-        sheet = read_table(path, [DRAW, PLAN])
-    except ModaError:
-        return False
-    if not is_sample(sheet):
-        return False
-    if find_column(sheet, label_column) is None:
-        return True  # Its labels are under another name.
-    return any(map(str.strip, text_of(sheet, label_column).to_pylist()))
-
-
-def text_gists(table: pa.Table, text_columns: Sequence[str]) -> pa.Array | None:
-    """Each text's letters and digits, which survive a spreadsheet; `None` if there are no texts."""
-    if any(find_column(table, name) is None for name in text_columns):
-        return None
-    texts = pc.utf8_normalize(texts_of(table, text_columns), "NFKC")
-    gists = pc.replace_substring_regex(pc.utf8_lower(texts), r"[^\pL\pN]+", "")
-    # A text with neither, such as an emoji, stands for itself.
-    return pc.if_else(pc.equal(gists, ""), texts, gists)

@@ -30,23 +30,23 @@ FEWEST_ROWS = 6
 _DEFAULT_BASE = "FacebookAI/roberta-base"
 
 
-class Kind(NamedTuple):
+class ModelKind(NamedTuple):
     """`trainer` is imported when needed. `takes` holds the model's own flags, with defaults."""
 
     trainer: str
     takes: dict[str, Any]
 
 
-_WORD_NETWORK = Kind(
+_WORD_NETWORK = ModelKind(
     "networks.words:train_words", {"vectors": None, "fusion": "joint", "epochs": None}
 )
 MODELS = {
-    "linear": Kind("linear.training:train_linear", {"dsnorm": True, "max_terms": None}),
-    "frozen": Kind("networks.encoder:train_frozen", {"dsnorm": True, "base": _DEFAULT_BASE}),
-    "encoder": Kind(
+    "linear": ModelKind("linear.training:train_linear", {"dsnorm": True, "max_terms": None}),
+    "frozen": ModelKind("networks.encoder:train_frozen", {"dsnorm": True, "base": _DEFAULT_BASE}),
+    "encoder": ModelKind(
         "networks.encoder:train_encoder", {"base": _DEFAULT_BASE, "fusion": "none", "epochs": None}
     ),
-    "average": Kind(
+    "average": ModelKind(
         "networks.words:train_words", {"dsnorm": True, "vectors": None, "fusion": "joint"}
     ),
     "cnn": _WORD_NETWORK,

@@ -12,28 +12,40 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.adapting.adaptation import METHODS, Adapted, adapt_instrument
-from moda_jax.adapting.outside_scores import bundle_of_predictions, bundle_of_probabilities
-from moda_jax.adapting.train_labels import read_train_labels
+from moda_jax.adapting.checks.randomness import evidence_of_selection
+from moda_jax.adapting.checks.seen import refuse_seen_scores, refuse_seen_texts
+from moda_jax.adapting.outside_scores import Remarks, bundle_of_predictions, bundle_of_probabilities
+from moda_jax.adapting.train_labels import read_train_labels, train_label_cells
+from moda_jax.arrow import is_text, take_rows
 from moda_jax.bundle import AdaptationFacts, Bundle
 from moda_jax.errors import ModaError, check_choice, check_level, check_seed
 from moda_jax.estimands.estimates import Estimates, Settings, estimate
 from moda_jax.estimands.shares import corrected_outcomes
 from moda_jax.io.outputs import PathLike
-from moda_jax.io.tables.columns import Names, split_names, with_columns
-from moda_jax.io.tables.frames import Data, aligned, as_frame, cells_of
-from moda_jax.io.tables.reading import is_table, read_table
+from moda_jax.io.tables.columns import Names, split_names, with_columns, without_columns
+from moda_jax.io.tables.frames import Data, aligned, as_frame
+from moda_jax.io.tables.reading import read_table
 from moda_jax.io.term_lists import read_terms
 from moda_jax.report.estimates import of_estimates
 from moda_jax.report.notebook import as_html
 from moda_jax.report.sentences import headline
-from moda_jax.study.labels import Answers, Labels
+from moda_jax.study.labels import Labels
 from moda_jax.study.names import ClassNames, grouped_by
 from moda_jax.study.prior import read_prior
-from moda_jax.study.sheets import is_sample, read_samples
+from moda_jax.study.rows import keys_of_rows, keys_of_texts
+from moda_jax.study.sheets import is_sample
+from moda_jax.study.sketch import Sketch
+from moda_jax.study.sources import read_answers
 from moda_jax.workflows.load import BundleLike, load
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+_IF_SEEN = (
+    "Use a model that was trained without them: `adapt` learns from the labels itself, out of "
+    "fold. Or label a new sample, drawn with another --seed."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,6 +75,9 @@ def adapt(
     labels: Any = None,
     *,
     train_labels: Data = None,
+    id_column: str | None = None,
+    probability_column: str | None = None,
+    assume_random: bool = False,
     method: str = "auto",
     prior: str | Mapping[str, float] | None = None,
     by: Names | None = None,
@@ -85,6 +100,10 @@ def adapt(
             `None` for the unlabelled. By default, the filled cells of the label column.
         train_labels: A table of labelled rows that were not drawn at random. They adapt the
             model and enter no estimate.
+        id_column: A column of ids, by which any table of ids and labels can be `labels`.
+        probability_column: Each labelled row's chance of being drawn, if the chances differed.
+        assume_random: Vouches for labels that do not look like a random sample. Without it, they
+            adapt the model, and give no interval.
         method: `"bias"` is the paper's and trains nothing, `"refit"` also reweighs features,
             `"auto"` blends refits with the unadapted model, and `"finetune"` trains a
             network's layers.
@@ -120,18 +139,22 @@ def adapt(
         raise ModaError("The table has no rows.")
     if is_sample(table):
         raise ModaError("This is a sample. Give it as --labels, and the whole table as --data.")
-    answers = _answers(table, aligned(labels, data), text_columns, label_column)
-    doubts = []
+    groups = grouped_by(table, split_names(by)) if by else None
+    columns = (text_columns, label_column, id_column, probability_column)
+    answers, remarks = read_answers(aligned(labels, data), table, *columns), Remarks([], [])
     if model is None and prediction_column:
-        model, doubts = bundle_of_predictions(table, prediction_column, classes, answers.cells)
+        cells = [*answers.cells, *train_label_cells(train_labels, label_column)]
+        model, remarks = bundle_of_predictions(table, prediction_column, classes, cells)
     elif model is None:
         model = bundle_of_probabilities(score_columns, classes, answers.cells)
 
     found = answers.labels(model.variable, seed)
+    if model.trained_on:
+        keys = keys_of_rows(take_rows(table, found.answered.draws.rows), text_columns)
+        refuse_seen_texts(model.trained_on, keys, _IF_SEEN)
     chosen = read_train_labels(
         train_labels, model.instrument, table, found, text_columns, label_column
     )
-    groups = grouped_by(table, split_names(by)) if by else None
     shares = None if prior is None else read_prior(prior, model.classes)
     adapted = adapt_instrument(
         model.instrument,
@@ -145,32 +168,49 @@ def adapt(
         rebuild_vectors=rebuild_vectors,
         seed=seed,
     )
+    doubts = []
+    if len(found) and answers.plan is None and not assume_random:
+        unlabelled = without_columns(table, [label_column])
+        doubts = evidence_of_selection(
+            answers, found.draws, adapted, unlabelled, text_columns, groups and groups[1], seed
+        )
+    if len(found) and not doubts and not model.trained_on:
+        refuse_seen_scores(model, adapted, table, found.draws)
+
     settings = Settings(
         by=split_names(by),
         prior=None if shares is None else dict(zip(model.classes, shares.tolist(), strict=True)),
         sample_plan=answers.plan,
+        probability_column=probability_column,
+        assume_random=assume_random,
     )
     estimates = estimate(
         adapted,
         found,
         groups,
+        doubts=doubts,
         train_labels=len(chosen.values),
         level=level,
         seed=seed,
         settings=settings,
     )
-    estimates.warnings.extend(doubts)
+    estimates.warnings.extend(remarks.warnings)
+    estimates.notes.extend(remarks.notes)
     return Adaptation(
         _adapted_bundle(model, adapted, estimates),
         msgspec.to_builtins(estimates),
-        with_columns(table, _added_columns(adapted.probabilities, found.answered)),
+        with_columns(
+            table, _added_columns(adapted.probabilities, found.answered, estimates.corrected)
+        ),
         data,
     )
 
 
-def _added_columns(probabilities: np.ndarray, sample: Labels) -> dict[str, object]:
+def _added_columns(
+    probabilities: np.ndarray, sample: Labels, is_corrected: bool
+) -> dict[str, object]:
     added = sample.variable.prediction_columns(probabilities)
-    if len(sample):
+    if is_corrected:
         added["labelled"] = np.bincount(sample.draws.rows, minlength=len(probabilities))
         corrected = corrected_outcomes(probabilities, sample)
         added |= {f"corrected_{n}": corrected[:, k] for k, n in enumerate(sample.variable.classes)}
@@ -187,18 +227,12 @@ def _adapted_bundle(model: Bundle, adapted: Adapted, estimates: Estimates) -> Bu
             round(estimates.accuracy.estimate, 4) if estimates.accuracy else None,
             folded=METHODS[adapted.method].trains_layers,
         )
-    return replace(model, instrument=adapted.instrument, adapter=adapted.adapter, adaptation=facts)
-
-
-def _answers(
-    table: pa.Table, labels: Any, text_columns: Sequence[str], label_column: str
-) -> Answers:
-    """From filled-in samples, or else from a cell for each row."""
-    if isinstance(labels, str) or is_table(labels):
-        labels = [labels]
-    elif not (isinstance(labels, list | tuple) and labels and all(map(is_table, labels))):
-        optional = label_column == "label"
-        return Answers.in_column(
-            cells_of(table, labels, label_column, "label_column", optional=optional)
-        )
-    return read_samples(labels, table, text_columns, label_column).answers(label_column)
+    texts = adapted.labelled_inputs
+    has_texts = len(texts) and is_text(texts)
+    return replace(
+        model,
+        instrument=adapted.instrument,
+        adapter=adapted.adapter,
+        adaptation=facts,
+        adapted_on=(Sketch.of(keys_of_texts(texts)),) if has_texts else (),
+    )

@@ -9,19 +9,25 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from moda_jax.adapting.checks.seen import refuse_seen_texts
 from moda_jax.bundle import Bundle
-from moda_jax.errors import ModaError, check_level, check_seed, listed, warn
+from moda_jax.errors import ModaError, check_level, check_seed, listed
 from moda_jax.estimands.metrics import confusion_matrix, metrics
-from moda_jax.io.tables.columns import Names, numbers_of, split_names
+from moda_jax.io.tables.columns import Names, has_columns, split_names, texts_of
 from moda_jax.io.tables.frames import Data, aligned, cells_of
 from moda_jax.io.tables.reading import read_table
 from moda_jax.runtime.progress import track
-from moda_jax.shapes import Int
+from moda_jax.shapes import Int, UInt64
 from moda_jax.stats.design import Design
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
 from moda_jax.study.names import BLANK, ClassNames, label_key
-from moda_jax.study.sheets import PROBABILITY, is_sample
+from moda_jax.study.rows import keys_of_rows
+from moda_jax.study.sheets import is_sample, plan_of
+from moda_jax.study.sources import stated_in
 from moda_jax.workflows.load import BundleLike, load
+
+# A text that stands more often than this is a common one, and not one row for each annotator.
+_MOST_ANNOTATORS = 10
 
 
 def evaluate(
@@ -32,6 +38,7 @@ def evaluate(
     against: BundleLike | None = None,
     classes: ClassNames = None,
     against_classes: ClassNames = None,
+    probability_column: str | None = None,
     level: float = 0.95,
     text_column: Names = "text",
     label_column: str = "label",
@@ -39,7 +46,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Measure a model on the labelled rows, taken as a random sample of more such text.
 
-    The rows must be new to the model. For those that adapted it, see `adapt`'s estimates.
+    Rows that the model learned from are refused. Rows weigh the inverse of their chance in
+    `probability_column`, or in `inclusion_probability` if the table has that.
     With `against`, the result gains that model's metrics, McNemar's exact test, and the
     test's power at a significance level of `1 - level`.
     """
@@ -60,11 +68,17 @@ def evaluate(
     if not len(truth):
         raise ModaError(f"No row has a label in {label_column!r}. Check --label_column.")
 
-    design = Design.unlimited(np.ones(len(truth)))
-    if is_sample(table):
-        design = Design.unlimited(_inclusion_probabilities(table))
-        if first.adapter or (second and second.adapter):
-            warn("If this sample adapted the model, these figures flatter it. Use adapt's instead.")
+    copies = np.ones(len(truth))
+    if has_columns(table, text_columns):
+        keys = keys_of_rows(table, text_columns)
+        for model in filter(None, (first, second)):
+            _refuse_if_seen(model, keys, table)
+        if not is_sample(table):  # One row for each annotator, say, is still one text.
+            texts = texts_of(table, text_columns).dictionary_encode().indices.to_numpy()
+            copies = np.minimum(np.bincount(texts)[texts], _MOST_ANNOTATORS)
+    stated = stated_in(table, probability_column)
+    chances = stated.probabilities(np.arange(len(table))) if stated else np.ones(len(table))
+    design = Design.unlimited(chances, copies)
 
     def measured(predicted: np.ndarray) -> dict[str, Any]:
         found = metrics(truth, predicted, first.classes, design, level)
@@ -76,23 +90,29 @@ def evaluate(
     if second:
         renumber = first.variable.parse(pa.array(second.classes))
         other = renumber[_predicted(second, table, text_columns)]
-        only_first = int(((predicted == truth) & (other != truth)).sum())
-        only_second = int(((predicted != truth) & (other == truth)).sum())
+        only_first = round(((predicted == truth) & (other != truth)) @ (1 / copies))
+        only_second = round(((predicted != truth) & (other == truth)) @ (1 / copies))
+        size = max(round((1 / copies).sum()), only_first + only_second)
         result["against"] = measured(other)
         result["mcnemar"] = {
             "only_bundle_right": only_first,
             "only_against_right": only_second,
             "p": float(mcnemar_p(only_first, only_second)),
-            "power": mcnemar_power(only_first, only_second, len(truth), 1 - level, seed),
+            "power": mcnemar_power(only_first, only_second, size, 1 - level, seed),
         }
     return result
 
 
-def _inclusion_probabilities(sample: pa.Table) -> np.ndarray:
-    probabilities = numbers_of(sample, PROBABILITY)
-    if not (probabilities > 0).all():
-        raise ModaError(f"The sample's {PROBABILITY!r} column has gaps or zeros. Restore it.")
-    return probabilities
+def _refuse_if_seen(model: Bundle, keys: UInt64[np.ndarray, " rows"], table: pa.Table) -> None:
+    fix = "Give rows that are new to it. For labels that adapted it, see `adapt`'s own estimates."
+    refuse_seen_texts(model.seen, keys, fix)
+    adapted = model.adaptation
+    is_unrecorded = adapted and adapted.labelled and not model.adapted_on
+    if adapted and is_unrecorded and is_sample(table) and plan_of(table).rows == adapted.rows:
+        raise ModaError(
+            "This sample is from a table of the size that the model was adapted to, and the "
+            f"bundle has no sketch to show that other labels adapted it. {fix}"
+        )
 
 
 def _predicted(

@@ -12,7 +12,8 @@ from scipy.sparse import diags_array
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, check_choice, listed
 from moda_jax.study.names import ClassNames
-from moda_jax.workflows.load import ADAPTATION_KEY, BundleLike, load
+from moda_jax.study.sketch import as_entries
+from moda_jax.workflows.load import ADAPTATION_KEY, SKETCHES_KEY, BundleLike, load
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,6 +52,7 @@ def export(
         format: `"lexicon"` gives a linear bundle as a table of `word` and a weight per class,
             strongest first. A weight is what one occurrence adds to that class's score. The
             intercept and the discounts for repeats and long texts have no place in a lexicon.
+            Its last rows, of weight 0, hold the sketches of the texts that the bundle has seen.
             `"transformers"` gives an encoder bundle as the files of a Transformers classifier.
     """
     check_choice("format", format, _FORMATS)
@@ -74,9 +76,10 @@ def _lexicon(model: Bundle) -> pd.DataFrame | None:
         weights = unbiased.logits(lexicon.scores, diags_array(lexicon.values))
     strength = np.ptp(weights, axis=1)
     order = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
-    return pa.table(
-        [lexicon.terms.take(order), *weights[order].T], names=["word", *model.classes]
-    ).to_pandas()
+    sketches = pa.array(as_entries(model.seen), lexicon.terms.type)
+    words = pa.concat_arrays([lexicon.terms.take(order), sketches])
+    weights = np.pad(weights[order], ((0, len(sketches)), (0, 0)))
+    return pa.table([words, *weights.T], names=["word", *model.classes]).to_pandas()
 
 
 def _transformers(model: Bundle) -> ModelFiles | None:
@@ -92,9 +95,9 @@ def _transformers(model: Bundle) -> ModelFiles | None:
         unbiased = adapter._replace(bias=np.zeros_like(adapter.bias))
         weights = unbiased.logits(heads.weights, np.eye(len(weights)))
         bias = adapter._replace(weights=None).logits(heads.intercepts[None])[0]
-    notes: dict[str, object] = (
-        {ADAPTATION_KEY: asdict(model.adaptation)} if model.adaptation else {}
-    )
+    notes: dict[str, object] = {SKETCHES_KEY: as_entries(model.seen)}
+    if model.adaptation:
+        notes[ADAPTATION_KEY] = asdict(model.adaptation)
     files = transformers_files(model.instrument.model, model.classes, weights, bias, notes)
     return ModelFiles(files | {TRANSFORMERS_FILES[-1]: model_card(model, exported=True).encode()})
 

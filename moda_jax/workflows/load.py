@@ -3,7 +3,9 @@
 import json
 import os
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,11 +16,12 @@ from moda_jax.io.bundle_folder import BUNDLE_FILES, read_bundle_folder
 from moda_jax.io.outputs import PathLike
 from moda_jax.pretrained.hub import Pinned, could_be_on_hub, hiding_folder, locate
 from moda_jax.study.names import ClassNames, check_distinct, class_mapping
+from moda_jax.study.sketch import Sketch, from_entries, is_entry
 
 BundleLike = Bundle | PathLike
 
-# In an exported config.json: the weights have seen a consumer's labels.
-ADAPTATION_KEY = "moda_adaptation"
+# In an exported config.json: how a consumer adapted the weights, and the texts that they have seen.
+ADAPTATION_KEY, SKETCHES_KEY = "moda_adaptation", "moda_sketches"
 
 # Inside the package in a wheel, and beside it in a checkout.
 _PACKAGE = Path(__file__).parents[1]
@@ -66,17 +69,23 @@ def _load_model(name: Path) -> Bundle:
 
         classes, instrument = classifier_at(location)
         check_distinct(classes)
-        return Bundle(classes, instrument, adaptation=_folded_adaptation(folder))
+        noted = _noted(folder, ADAPTATION_KEY, AdaptationFacts | None)
+        adaptation, seen = noted and replace(noted, folded=True), exported_sketches(folder)
+        return Bundle(classes, instrument, adaptation=adaptation, trained_on=seen)
     if isinstance(location, Pinned) and (folder / "bundle.json").exists():
         location.folder(BUNDLE_FILES)
     # The Hub's cache is made of links, which its own client wrote.
     return read_bundle_folder(folder, Bundle.restore, allow_links=isinstance(location, Pinned))
 
 
-def _folded_adaptation(folder: Path) -> AdaptationFacts | None:
-    noted = json.loads((folder / "config.json").read_bytes()).get(ADAPTATION_KEY)
+def exported_sketches(folder: Path) -> tuple[Sketch, ...]:
+    """Of the labelled texts behind a Transformers model, if Moda exported it."""
+    return from_entries(_noted(folder, SKETCHES_KEY, list[str] | None) or ())
+
+
+def _noted(folder: Path, key: str, kind: Any) -> Any:
     try:
-        return noted and replace(msgspec.convert(noted, AdaptationFacts), folded=True)
+        return msgspec.convert(json.loads((folder / "config.json").read_bytes()).get(key), kind)
     except msgspec.ValidationError as error:
         raise ModaError(
             f"The config.json of {folder} is damaged ({error}). Get a fresh copy."
@@ -88,6 +97,8 @@ def _load_lexicon(path: Path, classes: ClassNames) -> Bundle:
     from moda_jax.instruments.linear.lexicon_files import Entries, read_lexicon
 
     words, names, weights = read_lexicon(path)
+    seen, is_term = from_entries(words), [not is_entry(word) for word in words]
+    words, weights = [*compress(words, is_term)], weights[is_term]
     if len(names) < 2:
         raise ModaError(
             f"The lexicon {path} has one class, {listed(names)}, and needs two or more."
@@ -97,4 +108,5 @@ def _load_lexicon(path: Path, classes: ClassNames) -> Bundle:
         names = list(dict.fromkeys(given[number] for number in sorted(given)))
         members = [[given.get(i) == name for name in names] for i in range(weights.shape[1])]
         weights, classes = weights @ np.array(members), None
-    return Bundle(tuple(names), lexicon_instrument(Entries(words, names, weights))).renamed(classes)
+    instrument = lexicon_instrument(Entries(words, names, weights))
+    return Bundle(tuple(names), instrument, trained_on=seen).renamed(classes)

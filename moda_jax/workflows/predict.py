@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from moda_jax.bundle import Bundle
-from moda_jax.io.tables.columns import Names, split_names, with_columns
+from moda_jax.io.tables.columns import Names, split_names, texts_of, with_columns
 from moda_jax.io.tables.frames import Data, as_frame
 from moda_jax.io.tables.reading import read_batches
 from moda_jax.runtime.progress import track
 from moda_jax.study.names import ClassNames
+from moda_jax.study.sketch import marked
+from moda_jax.text.copies import text_keys
+from moda_jax.text.tokens import tokenize
 from moda_jax.workflows.load import BundleLike, load
 
 if TYPE_CHECKING:
@@ -45,7 +48,11 @@ def scored(
     instrument, variable = model.instrument, model.variable
 
     def score(batch: pa.Table) -> pa.Table:
-        logits = model.logits(instrument.read(instrument.inputs(batch, text_columns)))
-        return with_columns(batch, variable.prediction_columns(variable.expected(logits)))
+        reading = instrument.read(instrument.inputs(batch, text_columns))
+        probabilities = variable.expected(model.logits(reading))
+        if model.seen:
+            keys = text_keys(reading.words or tokenize(texts_of(batch, text_columns), "unicode"))
+            probabilities = marked(probabilities, model.seen[-1].agreements(keys))
+        return with_columns(batch, variable.prediction_columns(probabilities))
 
     return track(instrument.batching.map(score, batches), "Scoring", size=len)

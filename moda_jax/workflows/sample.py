@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,8 @@ from moda_jax.stats.design import draw_order, planned_design
 from moda_jax.stats.intervals import wilson
 from moda_jax.study.draws import Draws
 from moda_jax.study.names import ClassNames
-from moda_jax.study.sheets import Plan, read_samples, sample_table, with_added_columns
+from moda_jax.study.rows import fingerprint_of_texts
+from moda_jax.study.sheets import Plan, read_samples, read_sheet, sample_table, with_added_columns
 from moda_jax.workflows.load import BundleLike, load
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ class Sample:
     classes: tuple[str, ...]
     expected: Expectation
     expected_by_group: dict[str, Expectation]
+    is_extended: bool = False
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -74,6 +76,7 @@ def sample(
     bundle: BundleLike | None = None,
     classes: ClassNames = None,
     level: float = 0.95,
+    id_column: str | None = None,
     text_column: Names = "text",
     label_column: str = "label",
     seed: int = 0,
@@ -86,6 +89,7 @@ def sample(
             that sample's rows, with their labels and any columns that coders added. Its seed and
             groups are used.
         bundle: A model whose classes become a drop-down when the sample is saved as xlsx.
+        id_column: A column of ids, by which the rows of `extend` are found in place of their texts.
     """
     check_level(level)
     check_seed(seed)
@@ -100,18 +104,22 @@ def sample(
 
     plan, labels, earlier = Plan(seed, len(table), by), [], None
     if extend is not None:
-        earlier = read_samples([extend], table, text_columns, label_column)
+        sheets = [read_sheet(extend, label_column)]
+        earlier = read_samples(sheets, table, text_columns, label_column, id_column)
         plan, labels = earlier.plan, earlier.answers(label_column).cells[0].to_pylist()
         if by and by != plan.by:
             raise ModaError(f"The sample was drawn by {listed(plan.by) or 'no column'}. Drop --by.")
         if n < len(labels):
             raise ModaError(f"The sample has {len(labels):,} rows already. --n is the new total.")
+        if not earlier.follows_seed:
+            plan = replace(plan, seed=(plan.seed + 1) % 2**32, is_resorted=True)
+    plan = replace(plan, fingerprint=fingerprint_of_texts(table, text_columns))
     groups, strata = plan.strata(table)
     sizes = np.bincount(strata)
     if plan.by and n < (fewest := np.minimum(sizes, 2).sum()):
         raise ModaError(f"{len(groups):,} groups need two rows each. Give --n={fewest} or more.")
 
-    drawn = draw_order(strata, plan.seed)[:n]
+    drawn = draw_order(strata, plan.seed, earlier and earlier.draws.rows)[:n]
     labels += [""] * (len(drawn) - len(labels))
     rows = sample_table(table, plan, Draws.stratified(strata, drawn), label_column, labels)
     if earlier is not None:
@@ -128,4 +136,5 @@ def sample(
         names,
         expectation(sizes, len(drawn)),
         dict(zip(groups, by_group, strict=True)) if plan.by else {},
+        is_extended=earlier is not None,
     )

@@ -14,7 +14,7 @@ from moda_jax.io.tables.reading import read_table
 from moda_jax.io.tables.writing import write_table
 from moda_jax.io.vectors import write_vectors
 from moda_jax.report.card import model_card
-from moda_jax.study.sheets import holds_labels
+from moda_jax.study.sheets import is_sample
 from moda_jax.workflows.export import TRANSFORMERS_FILES, ModelFiles
 from moda_jax.workflows.sample import Sample
 
@@ -38,29 +38,27 @@ def save(
 ) -> None:
     """Write a verb's result: a sample, an embedding or a table to a file, and others to a folder.
 
-    A file's format is that of its extension. Nothing appears until it is whole, and of an
-    existing folder only the files of an earlier `save` are replaced.
+    A file's format is that of its extension. Nothing appears until it is whole. Only an earlier
+    output that is just as Moda wrote it is ever replaced.
     """
     path = Path(path)
     if isinstance(result, Bundle):
         write_bundle_folder(path, result.stored(), model_card(result))
     elif isinstance(result, Sample):
-        if holds_labels(path, result.label_column):
-            raise ModaError(
-                f"{path} holds labels. Choose another --out, and --extend to keep them."
-            )
         write_table(
             path,
             [result.table],
             guard_formulas=True,
             to_fill_in={result.label_column: result.classes},
+            stamp_as=None if result.is_extended else "result",
         )
     elif isinstance(result, ModelFiles):
         with staged_folder(path, TRANSFORMERS_FILES) as folder:
             for name, content in result.files.items():
                 (folder / name).write_bytes(content)
     elif hasattr(result, "columns"):
-        write_table(path, [read_table(result)])
+        table = read_table(result)
+        write_table(path, [table], stamp_as="sheet" if is_sample(table) else "table")
     elif hasattr(result, "estimates"):
         _save_adaptation(cast("Adaptation", result), path)
     elif hasattr(result, "vectors"):

@@ -19,6 +19,7 @@ from moda_jax.pretrained.hub import Pinned, could_be_on_hub, locate
 from moda_jax.runtime import hosts
 from moda_jax.runtime.checkpoints import Checkpoints, fingerprint
 from moda_jax.runtime.devices import precision
+from moda_jax.study.sketch import Sketch
 from moda_jax.training.corpus import Corpus
 from moda_jax.training.inputs import read_corpus, training_options
 from moda_jax.training.linear.held_out import Cell, train_without_domains
@@ -80,17 +81,23 @@ def sweep(
     hosts.wait_for_all()  # No host may add a cell while another is still looking.
 
     if missing and (grid[0].model, grid[0].recipe) == ("linear", "paper"):
-        models = train_without_domains(corpus, missing)
+        models = _linear_bundles(corpus, missing)
     else:
         models = (trained(corpus.without(domain), options) for domain, options in missing)
     for cell, name in zip(cells, saved_as, strict=True):
         if store and cell not in missing:
             bundle = Bundle.restore(Stored.from_arrays(store.load(name)))
         else:
-            bundle = Bundle(corpus.classes, *next(models), label_type=corpus.label_type)
+            bundle = next(models)
             if store and hosts.is_first():
                 store.save(name, bundle.stored().as_arrays())
         yield SweptBundle(names[cell.held_out], *cell.options.technique, cell.options.seed, bundle)
+
+
+def _linear_bundles(corpus: Corpus, cells: Sequence[Cell]) -> Iterator[Bundle]:
+    for cell, model in zip(cells, train_without_domains(corpus, cells), strict=True):
+        seen = (Sketch.of(corpus.keys[corpus.domains != cell.held_out]),)
+        yield Bundle(corpus.classes, *model, label_type=corpus.label_type, trained_on=seen)
 
 
 def _names_of(cells: Sequence[Cell], corpus: Corpus) -> list[str]:

@@ -6,15 +6,16 @@ from typing import Any
 
 from moda_jax.bundle import Bundle
 from moda_jax.errors import warn
-from moda_jax.instruments.base import Instrument
 from moda_jax.io.outputs import PathLike
 from moda_jax.io.tables.columns import Names
 from moda_jax.io.tables.frames import Data
 from moda_jax.models.linear import HeadKind
+from moda_jax.pretrained.hub import locate
+from moda_jax.study.sketch import Sketch
 from moda_jax.training.corpus import Corpus
-from moda_jax.training.facts import TrainingFacts
 from moda_jax.training.inputs import MODELS, read_corpus, training_options
 from moda_jax.training.options import FusionMode, Options
+from moda_jax.workflows.load import exported_sketches
 
 
 def train(
@@ -70,12 +71,20 @@ def train(
     )
     columns = (text_column, label_column, domain_column)
     corpus = read_corpus(data, labels, domains, *columns, options.fusion != "none")
-    return Bundle(corpus.classes, *trained(corpus, options), label_type=corpus.label_type)
+    return trained(corpus, options)
 
 
-def trained(corpus: Corpus, options: Options) -> tuple[Instrument, TrainingFacts]:
+def trained(corpus: Corpus, options: Options) -> Bundle:
+    options = options.for_texts(corpus)
     trainer = resolve_name(f"moda_jax.training.{MODELS[options.model].trainer}")
     instrument, facts = trainer(corpus, options)
     if not facts.converged:
         warn("The solver stopped before it converged. Check the card's accuracies before use.")
-    return instrument, facts
+    # A base that Moda exported has seen labels of its own.
+    inherited = (
+        exported_sketches(locate(options.source)[1])
+        if "base" in MODELS[options.model].takes
+        else ()
+    )
+    seen = (*inherited, Sketch.of(corpus.keys))
+    return Bundle(corpus.classes, instrument, facts, label_type=corpus.label_type, trained_on=seen)

@@ -111,8 +111,7 @@ def test_a_labelled_sample_is_neither_overwritten_nor_taken_for_the_table(moda, 
     adapt = f"adapt --bundle={bundle_path} --out=o"
     assert "no label yet" in moda(f"{adapt} --data=data.csv --labels=s.csv").err
     pd.read_csv("s.csv").assign(label="positive").to_csv("s.csv", index=False)
-    assert "holds labels" in moda("sample --data=data.csv --out=s.csv").err
-    assert "holds labels" in moda("sample --data=data.csv --out=s.csv --label_column=frame").err
+    assert "may hold labels" in moda("sample --data=data.csv --out=s.csv").err
     assert {*pd.read_csv("s.csv")["label"]} == {"positive"}
     assert "This is a sample" in moda(f"{adapt} --data=s.csv").err
     assert "twice" in moda(f"{adapt} --data=data.csv --labels=s.csv,./s.csv").err

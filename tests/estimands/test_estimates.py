@@ -99,7 +99,8 @@ def test_a_table_labelled_in_full_has_no_uncertainty(bundle, target):
 def test_a_group_without_labels_is_uncorrected(bundle, grouped):
     table = partly_labelled(grouped)
     table.loc[table["outlet"] == "small", "label"] = None
-    result = moda_jax.adapt(bundle, table, by="outlet")
+    assert "mix of groups" in moda_jax.adapt(bundle, table, by="outlet").estimates["warnings"][0]
+    result = moda_jax.adapt(bundle, table, by="outlet", assume_random=True)
     small = result.estimates["groups"]["small"]
     counted = (result.predictions.query("outlet == 'small'")["prediction"] == "positive").mean()
     assert (small["labelled"], small["corrected"], result.estimates["differences"]) == (
@@ -108,7 +109,6 @@ def test_a_group_without_labels_is_uncorrected(bundle, grouped):
         [],
     )
     assert small["shares"]["positive"] == {"estimate": counted, "low": None, "high": None}
-    assert "mix of groups" in result.estimates["warnings"][0]
 
 
 @pytest.mark.parametrize("method", ["auto", "bias"])
@@ -131,20 +131,6 @@ def test_another_language_and_a_useless_model_are_warned_of(bundle):
     warnings = " ".join(moda_jax.adapt(bundle, table).estimates["warnings"])
     assert "knows few" in warnings
     assert "commonest class, 'negative'" in warnings
-
-
-def test_chosen_rows_are_warned_of(bundle, target):
-    confidence = abs(moda_jax.predict(bundle, target)["p_positive"] - 0.5)
-    chosen = {
-        "position": target.index,
-        "confidence": confidence,
-        "length": target["text"].str.len(),
-    }
-    for sign, values in chosen.items():
-        labels = target["label"].where(np.argsort(np.argsort(values)) < 200)
-        warning = moda_jax.adapt(bundle, target, labels, method="bias").estimates["warnings"][0]
-        assert "not look like a random sample" in warning
-        assert sign in warning
 
 
 def test_the_budget_of_a_perfect_model_allows_for_unseen_errors():

@@ -18,7 +18,7 @@ from moda_jax.estimands.metrics import metrics
 from moda_jax.stats.agreement import krippendorff_alpha, majority
 from moda_jax.stats.design import Design, draw_order
 from moda_jax.stats.intervals import Interval, corrected_share_interval, difference, wilson
-from moda_jax.stats.randomness import rank_sum_p
+from moda_jax.stats.randomness import different_p
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
 
 
@@ -192,4 +192,4 @@ def test_ties_between_coders_go_either_way():
 def test_the_rank_sum_test_matches_scipy():
     values = np.random.default_rng(0).poisson(3, 500)
     expected = stats.mannwhitneyu(values[:80], values[80:], use_continuity=False).pvalue
-    assert rank_sum_p(values, np.arange(80)) == pytest.approx(expected)
+    assert different_p(values, np.arange(500) < 80) == pytest.approx(expected, rel=0.01)

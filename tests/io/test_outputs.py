@@ -83,7 +83,9 @@ def give_up(folder):
 
 @pytest.mark.parametrize("earlier", ["old", None])
 def test_a_kill_at_any_step_mixes_nothing_and_loses_nothing(tmp_path, earlier):
-    put(tmp_path / "out", whole(earlier))
+    put(tmp_path / "out", MINE)
+    if earlier:
+        write(tmp_path / "out", earlier)
     states = states_after_kills(tmp_path / "out", lambda folder: write(folder, "new"))
     halfway = [each for each in states if [*each.glob("README.md")] and not [*each.glob("marker")]]
     states += states_after_kills(halfway[-1], give_up)  # The recovery is killed too.
@@ -100,7 +102,8 @@ def test_a_kill_at_any_step_mixes_nothing_and_loses_nothing(tmp_path, earlier):
 def test_an_error_at_any_step_leaves_one_run_whole(tmp_path):
     for failing in count():
         steps, folder = count(), tmp_path / str(failing)
-        put(folder, whole("old"))
+        put(folder, MINE)
+        write(folder, "old")
 
         def fail(steps=steps, failing=failing):
             if next(steps) == failing:

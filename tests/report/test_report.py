@@ -4,6 +4,7 @@ import shutil
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import moda_jax
@@ -15,24 +16,63 @@ from tests.corpora import partly_labelled
 ATTACK = "<script>document.title='run'</script><img src=x>"
 
 
-def test_the_headline():
-    def interval(estimate):
-        return {"estimate": estimate, "low": estimate - 0.04, "high": estimate + 0.04}
+def interval(estimate):
+    return {"estimate": estimate, "low": max(estimate - 0.04, 0), "high": estimate + 0.04}
 
-    estimates = {
-        "rows": 5000,
-        "labelled": 250,
-        "skipped": 0,
-        "corrected": True,
-        "level": 0.95,
-        "accuracy": interval(0.78),
-    }
-    assert headline(
-        estimates | {"shares": {"negative": interval(0.31), "other": interval(0.69)}}
-    ) == (
+
+ESTIMATES = {
+    "rows": 5000,
+    "labelled": 250,
+    "skipped": 0,
+    "corrected": True,
+    "level": 0.95,
+    "accuracy": interval(0.78),
+    "shares": {"negative": interval(0.31), "other": interval(0.69)},
+    "baseline": {"answer": "other", "accuracy": 0.69, "beaten": True},
+    "confusion": [[50, 28], [27, 145]],
+    "metrics": {"after": {}},
+}
+
+
+def test_the_headline():
+    assert headline(ESTIMATES) == (
         "Of these 5,000 texts, 69% are other (95% interval 65–73) and 31% are negative (27–35), "
         "by a model that is 78% accurate here (74–82), corrected with 250 labels."
     )
+
+
+def test_the_headline_gives_precision_and_recall_of_a_rare_class():
+    after = {"precision": {"hate": interval(0.5)}, "recall": {"hate": interval(0.25)}}
+    rare = {
+        "shares": {"hate": interval(0.05), "other": interval(0.95)},
+        "confusion": [[3, 9], [3, 235]],
+        "metrics": {"after": after},
+    }
+    assert headline(ESTIMATES | rare).endswith(
+        "For the rare class hate, recall is 25% (21–29) on 12 labelled texts, and precision is "
+        "50% (46–54)."
+    )
+
+
+def test_a_model_that_never_finds_the_rare_class_is_not_called_accurate():
+    rows = {"label": ["hate", *["other"] * 19] * 100, "p_hate": [0.01] * 2000}
+    result = moda_jax.adapt(
+        None, partly_labelled(pd.DataFrame(rows)), score_columns="p_hate", classes="p_hate:hate"
+    )
+    said = headline(result.estimates)
+    assert "accurate" not in said
+    assert "add nothing: they do no better than always answering other" in said
+    assert "For the rare class hate, recall is 0% (0–" in said
+
+
+@pytest.mark.parametrize(("wordless", "has_banner"), [(6, False), (300, True)])
+def test_the_banner_is_for_what_changes_the_result(bundle, target, wordless, has_banner):
+    table = partly_labelled(target)
+    table.loc[: wordless - 1, "text"] = "@someone http://t.co/x"
+    result = moda_jax.adapt(bundle, table)
+    page = report_page(result.bundle, result.estimates)
+    assert f"hold no words ({wordless})" in page
+    assert ("before you use this" in page) == has_banner
 
 
 def test_the_card_describes_the_bundle_and_keeps_names_as_text(bundle):

@@ -62,15 +62,34 @@ def test_refusals_and_typos_do_not_pass_for_classes(scored):
     table = partly_labelled(
         scored.assign(llm=np.where(scored.index % 9, scored["label"], "I cannot say"))
     )
-    assert (
-        "'I cannot say'"
-        in moda_jax.adapt(None, table, prediction_column="llm").estimates["warnings"][-1]
-    )
+    found = moda_jax.adapt(None, table, prediction_column="llm").estimates
+    assert [*found["shares"]] == ["no", "yes"]
+    assert "'I cannot say' (223 rows) are no class" in found["warnings"][-1]
+    unlabelled = moda_jax.adapt(None, table.drop(columns="label"), prediction_column="llm")
+    assert unlabelled.bundle.classes == ("no", "yes")
     result = moda_jax.adapt(None, table, prediction_column="llm", classes="yes:yes,no:no")
     assert result.bundle.classes == ("no", "yes")
     table.loc[0, "label"] = "yess"
     with pytest.raises(ModaError, match="'yess' are not among"):
         moda_jax.adapt(None, table, prediction_column="llm")
+
+
+def test_a_language_models_spellings_are_the_coders_classes(scored, tmp_path):
+    forms = np.array(["{}.", "**{}**", '"{}"', "Label: {}!", " {}\n"])[scored.index % 5]
+    plain = scored["llm"].map({"Y": "yes", "N": "no"})
+    refusals = [f"I'm sorry, I can't help with request {row}." for row in scored.index]
+    chatty = pd.Series(map(str.format, forms, plain.str.title())).mask(scored.index < 60, refusals)
+    tidy, found = (
+        moda_jax.adapt(None, partly_labelled(scored.assign(llm=each)), prediction_column="llm")
+        for each in (plain.mask(scored.index < 60, ""), chatty)
+    )
+    assert found.estimates | {"notes": tidy.estimates["notes"]} == tidy.estimates
+    assert "(60 rows) are no class" in found.estimates["notes"][-1]
+    moda_jax.save(found.bundle, tmp_path)
+    assert moda_jax.predict(tmp_path, {"llm": ["YES.", "no!"]})["prediction"].tolist() == [
+        "yes",
+        "no",
+    ]
 
 
 def test_a_prior_sets_the_mean_probability(scored):

@@ -50,7 +50,9 @@ class Linear(Instrument):
         weights = self._all_weights.reshape(self.shape[0], -1)
         scores = (features @ weights).reshape(len(inputs), *self.intercepts.shape)
         familiarity = self._familiarity(tokens, scores)
-        return Reading(scores + self.intercepts, features, familiarity, tokens.documents.lengths)
+        words = tokens if self.featuriser.rules.tokenizer == "unicode" else None
+        lengths = tokens.documents.lengths
+        return Reading(scores + self.intercepts, features, familiarity, lengths, words)
 
     def specialised(
         self, inputs: pa.Array, excluded_terms: Sequence[str]

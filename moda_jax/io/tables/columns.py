@@ -52,6 +52,11 @@ def has_columns(table: pa.Table, names: Sequence[str]) -> bool:
     return all(find_column(table, name) is not None for name in names)
 
 
+def without_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
+    dropped = {find_column(table, name) for name in names}
+    return table.select([number for number in range(table.num_columns) if number not in dropped])
+
+
 def missing_column(name: str, found: Sequence[str], flag: str | None) -> ModaError:
     fix = f" Name the right one with --{flag}." if flag else ""
     return ModaError(f"The table has no column {name!r}. Its columns are {listed(found)}.{fix}")

@@ -18,7 +18,8 @@ import pyarrow.csv
 
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError
-from moda_jax.io.outputs import PathLike, check_file, staged_file
+from moda_jax.io.outputs import PathLike, check_file, output_file
+from moda_jax.io.stamps import StampKind
 from moda_jax.io.tables.columns import RAW_JSON, as_text
 from moda_jax.io.tables.reading import format_of
 
@@ -31,8 +32,12 @@ _NO_DATE = datetime(1980, 1, 1)
 
 
 def check_table_target(path: Path, inputs: Iterable[PathLike | None] = ()) -> None:
+    _check_format(path)
     check_file(path, inputs)
-    if format_of(path) not in (_TEXT_FORMATS if _is_gzip(path) else _FORMATS):
+
+
+def _check_format(path: Path) -> None:
+    if not path.is_dir() and format_of(path) not in (_TEXT_FORMATS if _is_gzip(path) else _FORMATS):
         raise ModaError(
             f"Cannot tell the format of {path} from its extension. Use one of "
             f"{', '.join(_FORMATS)}; text formats may add .gz."
@@ -45,15 +50,16 @@ def write_table(
     *,
     guard_formulas: bool = False,
     to_fill_in: Mapping[str, Sequence[str]] | None = None,
+    stamp_as: StampKind | None = "result",
 ) -> None:
     """Write one or more batches with the same columns.
 
     `guard_formulas` puts an apostrophe before CSV text that a spreadsheet would run.
     `to_fill_in` names the columns that people will fill in, with the values of their drop-downs.
     """
-    check_table_target(path)
+    _check_format(path)
     kind = format_of(path)
-    with staged_file(path) as staged:
+    with output_file(path, stamp_as) as staged:
         if kind in _TEXT_FORMATS:
             with open_bytes(staged) as file:
                 if kind in (".csv", ".tsv"):

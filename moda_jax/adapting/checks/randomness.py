@@ -1,0 +1,117 @@
+"""Whether labels that Moda did not draw itself could be a random sample of their table."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.adapting.adaptation import Adapted
+from moda_jax.arrow import take_rows
+from moda_jax.errors import listed
+from moda_jax.io.tables.columns import (
+    as_text,
+    column_key,
+    has_columns,
+    is_number,
+    numbers_of,
+    texts_of,
+    without_columns,
+)
+from moda_jax.shapes import Bool, Int
+from moda_jax.stats.probabilities import softmax
+from moda_jax.stats.randomness import clumping_p, different_p, mix_p
+from moda_jax.study.draws import Draws
+from moda_jax.study.labels import Answers
+
+# The chance that all the tests together doubt a sample that is random, at most.
+_FALSE_ALARM = 2e-4
+# Rows this near each other may be one document, or one sitting of a coder.
+_NEIGHBOURHOODS = (4, 32, 256)
+_MOST_KINDS = 1000
+# Moda's own output differs between labelled rows and others by design.
+_ADDED_COLUMN = re.compile(r"(?:input_)*(?:p|corrected)_.+")
+
+# A p-value, and what it shows if it is small.
+Test = tuple[float, str]
+
+
+def evidence_of_selection(
+    answers: Answers,
+    draws: Draws,
+    adapted: Adapted,
+    table: pa.Table,
+    text_columns: Sequence[str],
+    groups: Int[np.ndarray, " rows"] | None,
+    seed: int,
+) -> list[str]:
+    """What sets the labelled rows apart from a random sample, if anything does.
+
+    `table` lacks its label column. Only what no label has touched is compared.
+    """
+    stated = answers.stated
+    if stated and not stated.is_named and len(stated.cells.take(draws.rows).unique()) > 1:
+        return [f"they were drawn with unequal chances, by the column {stated.name!r}"]
+    compared = draws.with_others(seed)
+    is_drawn = np.isin(compared, draws.rows)
+    if is_drawn.all():
+        return []
+    rows = table if len(compared) == len(table) else take_rows(table, compared)
+
+    tests: list[Test] = []
+    if has_columns(rows, text_columns):
+        texts = _kinds(texts_of(rows, text_columns))
+        # A copy was as likely to be drawn as its twin. Unlabelled rows may have been thinned out.
+        chances = draws.probabilities
+        kept = (~is_drawn).sum() / (len(table) - len(draws))
+        chance = float(np.max(chances / (chances + (1 - chances) * kept)))
+        different = len(np.unique(texts[is_drawn]))
+        evidence = f"{len(draws):,} of them hold only {different:,} different texts"
+        tests.append((clumping_p(texts, is_drawn, chance), evidence))
+    if draws.has_equal_chances and draws.reached.all():
+        probabilities, is_labelled = (
+            softmax(adapted.unadapted),
+            np.isin(adapted.compared, draws.rows),
+        )
+        differences = {
+            "position in the table": different_p(compared, is_drawn),
+            "length": different_p(adapted.lengths[compared], is_drawn),
+            "the model's confidence": different_p(probabilities.max(1), is_labelled),
+            "predicted class": mix_p(probabilities.argmax(1), is_labelled),
+            "their mix of groups": 1.0 if groups is None else mix_p(groups[compared], is_drawn),
+        }
+        tests += [(p, f"they differ from the rest in {what}") for what, p in differences.items()]
+        for size in _NEIGHBOURHOODS:
+            p = clumping_p(compared // size, is_drawn)
+            tests.append((p, "they stand together in runs of neighbouring rows"))
+        others = without_columns(rows, text_columns)
+        for name, cells in zip(others.column_names, others.columns, strict=True):
+            if not _ADDED_COLUMN.fullmatch(column_key(name)):
+                tests += _tests_of_column(name, as_text(cells).combine_chunks(), is_drawn)
+    found = (evidence for p, evidence in tests if p * len(tests) < _FALSE_ALARM)
+    return list(dict.fromkeys(found))
+
+
+def _tests_of_column(name: str, cells: pa.Array, is_drawn: Bool[np.ndarray, " rows"]) -> list[Test]:
+    cells = cells.fill_null("")
+    kinds = _kinds(cells)
+    # A column such as `coder` or `notes` is filled in because a row was labelled.
+    is_usual = kinds == np.bincount(kinds[~is_drawn]).argmax()
+    if is_usual.all() or (is_usual[~is_drawn].mean() > 0.9 and is_drawn[~is_usual].mean() > 0.8):
+        return []
+    values = len(np.unique(kinds[is_drawn]))
+    clumps = f"they come in clumps, from only {values:,} of the values of {listed([name])}"
+    tests = [(clumping_p(kinds, is_drawn), clumps)]
+    differs = f"they differ from the rest in {listed([name])}"
+    if kinds.max() < _MOST_KINDS:
+        tests.append((mix_p(kinds, is_drawn), differs))
+    if is_number(cells.filter(is_drawn)).all() and is_number(cells).all():
+        numbers = numbers_of(pa.table({"cells": cells}), "cells")
+        tests.append((different_p(np.nan_to_num(numbers), is_drawn), differs))
+    return tests
+
+
+def _kinds(cells: pa.Array) -> Int[np.ndarray, " rows"]:
+    return cells.dictionary_encode().indices.to_numpy()

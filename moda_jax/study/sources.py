@@ -1,0 +1,91 @@
+"""Where a study's labels come from: Moda's sheets, files of ids and labels, or a column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.errors import ModaError
+from moda_jax.io.tables.columns import column_key, has_columns, text_of
+from moda_jax.io.tables.frames import cells_of
+from moda_jax.io.tables.reading import is_table
+from moda_jax.io.tables.writing import without_formula_guards
+from moda_jax.study.draws import Draws, Stated
+from moda_jax.study.labels import Answers
+from moda_jax.study.rows import rows_by_id
+from moda_jax.study.sheets import PROBABILITY, is_sample, read_samples, read_sheet
+from moda_jax.text.copies import first_copies
+from moda_jax.text.vocabulary import positions_in
+
+
+def read_answers(
+    labels: Any,
+    table: pa.Table,
+    text_columns: Sequence[str],
+    label_column: str,
+    id_column: str | None,
+    probability_column: str | None,
+) -> Answers:
+    """`labels` is one or more tables, one value for each row, or `None` for the label column."""
+    sources = [labels] if isinstance(labels, str) or is_table(labels) else labels
+    if not (isinstance(sources, list | tuple) and sources and all(map(is_table, sources))):
+        if id_column:
+            raise ModaError("--id_column joins a file of labels to the table. Give --labels too.")
+        optional = label_column == "label"
+        cells = cells_of(table, labels, label_column, "label_column", optional=optional)
+        return replace(Answers.in_column(cells), stated=stated_in(table, probability_column))
+
+    files = [Path(source).resolve() for source in sources if isinstance(source, str | Path)]
+    if len(set(files)) < len(files):
+        raise ModaError("--labels names a file twice. Give each coder's file once.")
+    sheets = [read_sheet(source, label_column, id_column) for source in sources]
+    if id_column and not all(map(is_sample, sheets)):
+        return _joined(sheets, table, text_columns, label_column, id_column, probability_column)
+    if probability_column and column_key(probability_column) != PROBABILITY:
+        raise ModaError("Moda drew this sample, and knows its chances. Drop --probability_column.")
+    return read_samples(sheets, table, text_columns, label_column, id_column).answers(label_column)
+
+
+def _joined(
+    sheets: Sequence[pa.Table],
+    table: pa.Table,
+    text_columns: Sequence[str],
+    label_column: str,
+    id_column: str,
+    probability_column: str | None,
+) -> Answers:
+    """Files of ids and labels. Each further line with the same id is another coder's."""
+    found = [rows_by_id(sheet, table, id_column, text_columns) for sheet in sheets]
+    listed_rows = np.concatenate(found)
+    offered = listed_rows[first_copies(listed_rows)]
+    cells = []
+    for sheet, rows in zip(sheets, found, strict=True):
+        typed = without_formula_guards(text_of(sheet, label_column, "label_column"))
+        lines = np.arange(len(rows))
+        while len(lines):
+            position = positions_in(pa.array(offered), pa.array(rows[lines]))
+            cells.append(typed.take(pa.array(lines[position], mask=position < 0)).fill_null(""))
+            lines = np.delete(lines, position[position >= 0])
+    if not cells:
+        raise ModaError("The file given as --labels has no label yet. Fill it in, and save it.")
+    # A file that lists only some rows lists those that were drawn, so its gaps are skipped rows.
+    draws = Draws.stratified(np.zeros(len(table), int), offered)
+    name, stated = probability_column or PROBABILITY, None
+    if all(has_columns(sheet, [name]) for sheet in sheets):
+        in_files = pa.concat_arrays([text_of(sheet, name) for sheet in sheets])
+        line = positions_in(pa.array(np.arange(len(table))), pa.array(listed_rows))
+        stated = pa.table({name: in_files.take(pa.array(line, mask=line < 0))})
+    stated = stated_in(table if stated is None else stated, probability_column)
+    return Answers(draws, cells, in_order=len(offered) < len(table), stated=stated)
+
+
+def stated_in(table: pa.Table, probability_column: str | None) -> Stated | None:
+    name = probability_column or PROBABILITY
+    if probability_column or has_columns(table, [name]):
+        return Stated(name, text_of(table, name, "probability_column"), bool(probability_column))
+    return None
