@@ -109,7 +109,14 @@ def false_alarms(bundle: moda_jax.Bundle, target: pd.DataFrame) -> Iterator[Row]
     keys, reading = keys_of_texts(texts), bundle.instrument.read(texts)
     logits = reading.scores[:, 0]
     adapted = Adapted(
-        "none", bundle.instrument, None, logits, rows, logits, texts[:0], *reading[2:4]
+        "none",
+        bundle.instrument,
+        None,
+        logits,
+        rows,
+        logits,
+        reading.familiarity(),
+        reading.lengths,
     )
     scored = pa.table(moda_jax.predict(bundle, target[["text"]]))
     columns = bundle_of_probabilities(scored.column_names[2:], None, [])

@@ -67,6 +67,7 @@ def measure(corpus: pd.DataFrame, folder: Path) -> Iterator[dict[str, object]]:
         )
 
     target = corpus.sample(min(_ADAPT_ROWS, len(corpus)), random_state=rng).reset_index(drop=True)
+    target["text"] += " again"  # A model is not adapted to its own training texts.
     target["label"] = common.draw_labels(target, _LABELS, rng)
     inputs = (f"--bundle={bundle}", f"--data={saved('target', target)}")
     predict = moda("predict", *inputs, f"--out={out}")

@@ -80,13 +80,13 @@ def arguments(command: str, model: str, vectors: str, folder: Path) -> dict[str,
 
 
 def measure(corpus: pd.DataFrame, model: str, kind: str, folder: Path) -> Iterator[dict[str, Any]]:
-    def write(rows: int, labelled: int) -> None:
-        write_table(folder / "rows.csv", inputs.batches(corpus, kind, rows, labelled))
+    def write(rows: int, labelled: int, seed: int = 0) -> None:
+        write_table(folder / "rows.csv", inputs.batches(corpus, kind, rows, labelled, seed))
 
     usual = _USUAL_ROWS[model]
     sizes = sorted({*map(int, SIZES.value or (100, usual, 10 * usual))})
     vectors = inputs.vectors_for(kind, common.VECTORS.value, folder)
-    write(min(max(sizes[-1], 1000), max(usual, 1000)), _MOST_PRODUCER_ROWS)
+    write(min(max(sizes[-1], 1000), max(usual, 1000)), _MOST_PRODUCER_ROWS, seed=1)
     if {*COMMANDS.value} - {"train", "sample", "embed", "shift"}:
         bundle = moda_jax.train(folder / "rows.csv", **training(model, vectors))
         moda_jax.save(bundle, folder / "bundle")

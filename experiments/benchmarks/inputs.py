@@ -18,13 +18,15 @@ _TEXTS_IN_A_LONG_ONE, _CLASSES, _DOMAINS, _BATCH = 100, 50, 100, 50_000
 _CYRILLIC = str.maketrans(ascii_letters, "".join(chr(0x430 + n % 26) for n in range(52)))
 
 
-def batches(corpus: pd.DataFrame, kind: str, rows: int, labelled: int) -> Iterator[pa.Table]:
+def batches(
+    corpus: pd.DataFrame, kind: str, rows: int, labelled: int, seed: int
+) -> Iterator[pa.Table]:
     """Nearly all texts differ: each joins halves of two that are neighbours by label and domain.
 
     `long` has the same words in a hundredth of the rows, `classes` has 50 labels, `domains` has
     100 domains, and `script` is in Cyrillic letters. `labelled` random rows keep their label.
     """
-    rng, corpus = np.random.default_rng(rows), corpus.sort_values(["label", "domain"])
+    rng, corpus = np.random.default_rng([rows, seed]), corpus.sort_values(["label", "domain"])
     words = (
         corpus["text"].str.translate(_CYRILLIC) if kind == "script" else corpus["text"]
     ).str.split()

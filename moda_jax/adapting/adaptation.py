@@ -14,12 +14,12 @@ from moda_jax.adapting.bias import BIAS, bias_adapter, matching_adapter
 from moda_jax.adapting.finetune import FINETUNE
 from moda_jax.adapting.method import Examples, Task
 from moda_jax.adapting.refit import AUTO, REFIT
+from moda_jax.adapting.table_reader import TableReader
 from moda_jax.adapting.train_labels import TrainLabels
 from moda_jax.arrow import is_text, take_rows
 from moda_jax.errors import ModaError
-from moda_jax.instruments.base import Instrument, Reading
+from moda_jax.instruments.base import Instrument
 from moda_jax.models.adapter import Adapter
-from moda_jax.runtime.progress import track
 from moda_jax.shapes import Float, Int
 from moda_jax.study.labels import Labels
 from moda_jax.study.variable import Variable
@@ -47,7 +47,6 @@ class Adapted:
         probabilities: Every row's. Those of labelled rows are out of fold.
         compared: The drawn rows and some random others, in order, for checks to compare.
         unadapted: Their logits before adapting, which none of the consumer's labels has touched.
-        labelled_inputs: What the adapter was fitted on.
         familiarity, lengths: As in `Reading`.
         out_of_fold: The predictions `before` adapting, by the paper's `bias`, and `after`.
     """
@@ -58,7 +57,6 @@ class Adapted:
     probabilities: Float[np.ndarray, "rows classes"]
     compared: Int[np.ndarray, " compared"]
     unadapted: Float[np.ndarray, "compared classes"]
-    labelled_inputs: pa.Array
     familiarity: Float[np.ndarray, " rows"]
     lengths: Int[np.ndarray, " rows"]
     out_of_fold: dict[str, OutOfFold] = field(default_factory=dict)
@@ -103,8 +101,8 @@ def adapt_instrument(
         others = _COMPARED_BEFORE_TRAINING if len(sample) >= _FEWEST_TO_COMPARE else 0
         compared = labels.draws.with_others(seed, others)
     if not len(labelled):
-        reader = _TableReader(instrument, table, text_columns)
-        return _without_labels(reader, variable, prior, compared, labelled)
+        reader = TableReader(instrument, table, text_columns)
+        return _without_labels(reader, variable, prior, compared)
 
     examples = _examples(instrument, labelled, sample, chosen.values)
     drawn_scores = np.zeros((len(labels), *instrument.shape[1:]))
@@ -114,19 +112,19 @@ def adapt_instrument(
     ).scores
 
     # Layers that are about to change read only the labelled rows, so those give DSNorm its mean.
-    reader = None if how.trains_layers else _TableReader(instrument, table, text_columns)
+    reader = None if how.trains_layers else TableReader(instrument, table, text_columns)
     sample_mean = partial(np.average, examples.scores, 0, examples.table_weights)
     mean_scores = reader.mean_scores if reader else sample_mean
     task = Task(instrument, variable, examples, usable, mean_scores, prior, hidden, seed)
     fitted = how.fit(task)
-    reader = reader or _TableReader(fitted.instrument, table, text_columns)
-    rows = reader.read(fitted.adapter.weights)
+    reader = reader or TableReader(fitted.instrument, table, text_columns)
+    rows = reader.result(fitted.adapter.weights)
     before = (
         instrument.read(inputs_of(compared)).scores if how.trains_layers else rows.scores[compared]
     )
     baseline = fitted if how is BIAS else BIAS.fit(task)
 
-    logits = fitted.adapter._replace(weights=None).logits(rows.scores) + rows.features
+    logits = fitted.adapter._replace(weights=None).logits(rows.scores) + rows.effect
     # The sample can stand for the table only if no row is scored by a model that saw its label.
     logits[chosen.table_rows] = fitted.out_of_fold[len(sample) + chosen.label_of_row]
     logits[sample.draws.rows] = fitted.out_of_fold[: len(sample)]
@@ -139,7 +137,6 @@ def adapt_instrument(
         variable.expected(logits),
         compared,
         before[:, 0],
-        labelled,
         rows.familiarity,
         rows.lengths,
         {
@@ -151,48 +148,13 @@ def adapt_instrument(
     )
 
 
-class _TableReader:
-    """Reads the whole table once, on other threads, while an adapter is being fitted."""
-
-    def __init__(
-        self, instrument: Instrument, table: pa.Table, text_columns: Sequence[str]
-    ) -> None:
-        self.instrument, self._whole = instrument, None
-        readings = instrument.batching.map(
-            lambda batch: instrument.read(instrument.inputs(batch, text_columns)), [table]
-        )
-        self._readings = track(readings, "Scoring", len(table), lambda each: len(each.scores))
-
-    def read(self, weights: object = None) -> Reading:
-        """Every row's reading. Features are too large to keep, so it holds `features @ weights`.
-
-        Only the first call's `weights` count.
-        """
-        if self._whole is None:
-            parts = [
-                (
-                    scores,
-                    np.zeros_like(scores[:, 0]) if weights is None else features @ weights,
-                    *rest,
-                )
-                for scores, features, *rest, _ in self._readings
-            ]
-            scores, products, familiarity, lengths = map(np.concatenate, zip(*parts, strict=True))
-            self._whole = Reading(scores, products, familiarity, lengths)
-        return self._whole
-
-    def mean_scores(self) -> Float[np.ndarray, "heads classes"]:
-        return self.read().scores.mean(0, dtype=float)
-
-
 def _without_labels(
-    reader: _TableReader,
+    reader: TableReader,
     variable: Variable,
     prior: np.ndarray | None,
     compared: np.ndarray,
-    no_inputs: pa.Array,
 ) -> Adapted:
-    rows, anchor, adapter = reader.read(), reader.instrument.anchor, None
+    rows, anchor, adapter = reader.result(), reader.instrument.anchor, None
     if prior is not None and anchor:
         adapter = bias_adapter(anchor, reader.mean_scores(), prior)
     elif prior is not None:
@@ -204,7 +166,6 @@ def _without_labels(
         variable.expected(adapter.logits(rows.scores) if adapter else rows.scores[:, 0]),
         compared,
         rows.scores[compared, 0],
-        no_inputs,
         rows.familiarity,
         rows.lengths,
     )

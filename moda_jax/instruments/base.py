@@ -31,14 +31,14 @@ class Reading(NamedTuple):
     """An instrument's view of some rows.
 
     The first head scores rows as they come. The last is the one made for adapting, and may
-    be the same. `familiarity` is how much of each row the instrument knows, from 0 to 1,
-    and `lengths` how much there is of it: 0 for an empty row. An instrument that split the texts
-    by the `unicode` rules hands on those `words`, which saves splitting them again.
+    be the same. `familiarity()` works out how much of each row the instrument knows, from 0
+    to 1. `lengths` says how much there is of it: 0 for an empty row. An instrument that split the
+    texts by the `unicode` rules hands on those `words`, which saves splitting them again.
     """
 
     scores: Float[np.ndarray, "rows heads classes"]
     features: Float[np.ndarray, "rows features"] | csr_array
-    familiarity: Float[np.ndarray, " rows"]
+    familiarity: Callable[[], Float[np.ndarray, " rows"]]
     lengths: Int[np.ndarray, " rows"]
     words: Tokens | None = None
 

@@ -62,7 +62,10 @@ class Columns(Instrument):
         scores -= scores.mean(1, keepdims=True)
         features = np.column_stack([values, ~answered])
         return Reading(
-            scores[:, None], features, answered.astype(np.float32), np.ones(len(inputs), int)
+            scores[:, None],
+            features,
+            lambda: answered.astype(np.float32),
+            np.ones(len(inputs), int),
         )
 
     def stored(self) -> Stored:

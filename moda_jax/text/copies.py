@@ -11,8 +11,6 @@ from moda_jax.text.hashing import mixed, word_hashes
 from moda_jax.text.ragged import Ragged
 from moda_jax.text.tokens import Tokens
 
-# A retweet's mark, emoticons, emoji, "!" and "?". Links and handles are never words.
-_DECORATION = r"^(?:rt|via|[:;=<].*|[!?\p{So}])$"
 # Shorter runs are mostly stock phrases. `experiments.accuracy` shows what this length costs.
 QUOTED_WORDS, _FEWEST_QUOTED_WORDS = 6, 3
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -25,7 +23,7 @@ def text_keys(tokens: Tokens) -> UInt64[np.ndarray, " rows"]:
     a handle or a retweet's mark.
     """
     hashes, documents = word_hashes(tokens.words), tokens.documents
-    plain = np.where(pc.match_substring_regex(tokens.words, _DECORATION), 0, hashes)
+    plain = np.where(_is_decoration(tokens.words), np.uint64(0), hashes)
     keys = Ragged(plain[documents.values], documents.offsets).sums()
     if not keys.all():  # A text of nothing but emoji is told apart by them.
         wordless = documents.take(np.flatnonzero(keys == 0))
@@ -55,7 +53,7 @@ def copied_words(
     is_copy[distinct] = False
     copied = np.repeat(is_copy, documents.lengths)
     # Decoration comes and goes in copies, and must not break a run of words.
-    is_plain = ~np.asarray(pc.match_substring_regex(tokens.words, _DECORATION))[documents.values]
+    is_plain = (~_is_decoration(tokens.words))[documents.values]
     copied[is_plain] |= quoted_words(documents.keep(is_plain))
     return copied
 
@@ -76,9 +74,7 @@ def quoted_words(documents: Ragged) -> Bool[np.ndarray, " total"]:
         if size == QUOTED_WORDS:
             places = _repeated(runs)
         elif size >= _FEWEST_QUOTED_WORDS and (lengths == size).any():
-            places = np.flatnonzero(
-                pc.is_in(pa.array(runs), pa.array(runs[starts[lengths == size]]))
-            )
+            places = _among(runs, runs[starts[lengths == size]])
         else:
             continue
         owners = np.searchsorted(documents.offsets, places, "right") - 1
@@ -91,11 +87,32 @@ def quoted_words(documents: Ragged) -> Bool[np.ndarray, " total"]:
     return quoted[:-1]
 
 
+def _is_decoration(words: pa.Array) -> Bool[np.ndarray, " words"]:
+    """A retweet's mark, an emoticon, an emoji, "!" or "?". Links and handles are never words."""
+    is_symbol = pc.and_not(pc.equal(pc.utf8_length(words), 1), pc.utf8_is_alnum(words))
+    is_emoticon = pc.is_in(pc.utf8_slice_codeunits(words, 0, 1), pa.array([*":;=<"]))
+    is_mark = pc.is_in(words, pa.array(["rt", "via"]))
+    return np.asarray(pc.or_(is_symbol, pc.or_(is_emoticon, is_mark)))
+
+
+def _among(
+    hashes: UInt64[np.ndarray, " n"], wanted: UInt64[np.ndarray, " m"]
+) -> Int[np.ndarray, " places"]:
+    """The places of the wanted hashes. Their last 16 bits rule out most others, and quickly."""
+    may_be_wanted = np.zeros(1 << 16, bool)
+    may_be_wanted[wanted.astype(np.uint16)] = True
+    places = np.flatnonzero(may_be_wanted.take(hashes.astype(np.uint16)))
+    return places[np.asarray(pc.is_in(pa.array(hashes[places]), pa.array(wanted)))]
+
+
 def _repeated(hashes: UInt64[np.ndarray, " n"]) -> Int[np.ndarray, " places"]:
     """The places, in order, of all hashes that occur twice, and by chance of a few others."""
     # Sorting values is many times quicker than `argsort`, so each takes its place in its low bits.
     bits = len(hashes).bit_length()
-    packed = hashes >> bits << bits | np.arange(len(hashes), dtype=np.uint64)
+    packed = hashes & ~np.uint64((1 << bits) - 1)
+    packed |= np.arange(len(hashes), dtype=np.uint64)
     packed.sort()
-    pairs = np.flatnonzero((packed[1:] ^ packed[:-1]) >> bits == 0)
-    return np.unique(packed[np.append(pairs, pairs + 1)] & (1 << bits) - 1).astype(np.int64)
+    pairs = np.flatnonzero((packed[1:] ^ packed[:-1]) < (1 << bits))
+    is_repeated = np.zeros(len(hashes), bool)
+    is_repeated[packed[np.append(pairs, pairs + 1)] & (1 << bits) - 1] = True
+    return np.flatnonzero(is_repeated)

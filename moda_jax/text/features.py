@@ -19,7 +19,6 @@ from moda_jax.text.selection import (
     candidate_terms,
     document_frequencies,
     is_excluded,
-    original_documents,
 )
 from moda_jax.text.tokens import Tokens
 from moda_jax.text.vocabulary import Vocabulary, positions_in
@@ -69,7 +68,10 @@ class Featuriser:
 
     def extended(self, other: Featuriser) -> tuple[Featuriser, Int[np.ndarray, " other_terms"]]:
         """Append the terms that only `other` has, and give the column of each of its terms."""
-        columns = positions_in(other.vocabulary.terms, self.vocabulary.terms).copy()
+        # Only the second list is hashed, and `other` is by far the shorter.
+        in_other = positions_in(self.vocabulary.terms, other.vocabulary.terms)
+        columns = np.full(len(other.vocabulary), -1)
+        columns[in_other[in_other >= 0]] = np.flatnonzero(in_other >= 0)
         new = columns < 0
         if not new.any():
             return self, columns
@@ -92,9 +94,8 @@ def learn_featuriser(
     counts = candidates.count(tokens)
 
     distinct = first_copies(text_keys(tokens))
-    frequencies = document_frequencies(counts, distinct)
     copied = Tokens(tokens.words, tokens.documents.keep(copied_words(tokens, distinct)))
-    sources = original_documents(counts, candidates.count(copied))
+    frequencies, sources = document_frequencies(counts, distinct, candidates.count(copied))
     kept = np.flatnonzero(sources >= MIN_DOCUMENTS)[: rules.max_terms]
     weights = np.ones(len(candidates), np.float32)
     if rules.weighting == "tfidf":

@@ -58,20 +58,20 @@ def candidate_terms(tokens: Tokens, *, pairs: bool, stem_lengths: Sequence[int])
 
 
 def document_frequencies(
-    counts: csr_array, distinct: Int[np.ndarray, " distinct"]
-) -> Int[np.ndarray, " terms"]:
-    """How many of the documents in the rows `distinct` hold each term."""
-    repeats = np.delete(np.arange(len(counts.indptr) - 1), distinct)
-    frequencies = np.zeros(cast(tuple[int, int], counts.shape)[1], int)
-    np.add.at(frequencies, counts.indices, 1)
-    np.subtract.at(frequencies, counts[repeats].indices, 1)
-    return frequencies
+    counts: csr_array, distinct: Int[np.ndarray, " distinct"], copied: csr_array
+) -> tuple[Int[np.ndarray, " terms"], Int[np.ndarray, " terms"]]:
+    """How many `distinct` documents hold each term, and how many hold it in words of their own.
 
-
-def original_documents(counts: csr_array, copied: csr_array) -> Int[np.ndarray, " terms"]:
-    """How many documents hold each term in words of their own. `copied` counts the other uses."""
-    own = counts - copied
-    return np.bincount(own.indices[own.data > 0], minlength=cast(tuple[int, int], own.shape)[1])
+    `copied` counts the uses in copies and quotations.
+    """
+    rows, terms = cast(tuple[int, int], counts.shape)
+    in_all = np.zeros(terms, int)
+    np.add.at(in_all, counts.indices, 1)
+    in_repeats = np.bincount(counts[np.delete(np.arange(rows), distinct)].indices, None, terms)
+    entries = copied.tocoo()
+    uses = np.asarray(counts[entries.coords]) if entries.nnz else entries.data
+    only_copied = entries.coords[1][(uses > 0) & (entries.data >= uses)]
+    return in_all - in_repeats, in_all - np.bincount(only_copied, None, terms)
 
 
 def with_variants(excluded: Sequence[str], texts: pa.Array) -> list[str]:

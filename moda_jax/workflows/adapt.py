@@ -29,10 +29,11 @@ from moda_jax.io.term_lists import read_terms
 from moda_jax.report.estimates import of_estimates
 from moda_jax.report.notebook import as_html
 from moda_jax.report.sentences import headline
+from moda_jax.shapes import UInt64
 from moda_jax.study.labels import Labels
 from moda_jax.study.names import ClassNames, grouped_by
 from moda_jax.study.prior import read_prior
-from moda_jax.study.rows import keys_of_rows, keys_of_texts
+from moda_jax.study.rows import keys_of_texts
 from moda_jax.study.sheets import is_sample
 from moda_jax.study.sketch import Sketch
 from moda_jax.study.sources import read_answers
@@ -149,9 +150,9 @@ def adapt(
         model = bundle_of_probabilities(score_columns, classes, answers.cells)
 
     found = answers.labels(model.variable, seed)
-    if model.trained_on:
-        keys = keys_of_rows(take_rows(table, found.answered.draws.rows), text_columns)
-        refuse_seen_texts(model.trained_on, keys, _IF_SEEN)
+    sampled = model.instrument.inputs(take_rows(table, found.answered.draws.rows), text_columns)
+    keys = _keys_of(sampled)
+    refuse_seen_texts(model.trained_on, keys, _IF_SEEN)
     chosen = read_train_labels(
         train_labels, model.instrument, table, found, text_columns, label_column
     )
@@ -197,7 +198,7 @@ def adapt(
     estimates.warnings.extend(remarks.warnings)
     estimates.notes.extend(remarks.notes)
     return Adaptation(
-        _adapted_bundle(model, adapted, estimates),
+        _adapted_bundle(model, adapted, estimates, np.append(keys, _keys_of(chosen.inputs))),
         msgspec.to_builtins(estimates),
         with_columns(
             table, _added_columns(adapted.probabilities, found.answered, estimates.corrected)
@@ -217,7 +218,9 @@ def _added_columns(
     return added
 
 
-def _adapted_bundle(model: Bundle, adapted: Adapted, estimates: Estimates) -> Bundle:
+def _adapted_bundle(
+    model: Bundle, adapted: Adapted, estimates: Estimates, keys: UInt64[np.ndarray, " labelled"]
+) -> Bundle:
     facts = None
     if adapted.adapter is not None:
         facts = AdaptationFacts(
@@ -227,12 +230,15 @@ def _adapted_bundle(model: Bundle, adapted: Adapted, estimates: Estimates) -> Bu
             round(estimates.accuracy.estimate, 4) if estimates.accuracy else None,
             folded=METHODS[adapted.method].trains_layers,
         )
-    texts = adapted.labelled_inputs
-    has_texts = len(texts) and is_text(texts)
     return replace(
         model,
         instrument=adapted.instrument,
         adapter=adapted.adapter,
         adaptation=facts,
-        adapted_on=(Sketch.of(keys_of_texts(texts)),) if has_texts else (),
+        adapted_on=(Sketch.of(keys),) if len(keys) else (),
     )
+
+
+def _keys_of(inputs: pa.Array) -> UInt64[np.ndarray, " texts"]:
+    """Scores in a table are no texts, and leave nothing to record."""
+    return keys_of_texts(inputs) if len(inputs) and is_text(inputs) else np.zeros(0, np.uint64)

@@ -43,10 +43,16 @@ def test_counts_match_a_plain_count(texts):
 
 
 @given(TEXTS)
-def test_terms_are_exactly_those_of_three_distinct_documents(texts):
-    distinct = {tuple(sorted(text.split())): text for text in reversed(texts)}.values()
-    frequencies = Counter(term for text in distinct for term in set(terms_of(text)))
-    assert learned_terms(texts) == {term for term, count in frequencies.items() if count >= 3}
+def test_terms_are_those_of_three_distinct_documents_unless_they_are_quoted(texts):
+    def common(texts):
+        distinct = {tuple(sorted(text.split())): text for text in reversed(texts)}.values()
+        frequencies = Counter(term for text in distinct for term in set(terms_of(text)))
+        return {term for term, count in frequencies.items() if count >= 3}
+
+    assert learned_terms(texts) <= common(texts)
+    # With a word of its own in every run, no text quotes another.
+    own = [" ".join(f"{w} {w} z{n}" for w in text.split()) for n, text in enumerate(texts)]
+    assert learned_terms(own) == common(own)
 
 
 def test_counts_hold_across_blocks(source):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar, Self
 
 import msgspec
@@ -49,7 +49,7 @@ class Linear(Instrument):
         features = self.featuriser.features(tokens)
         weights = self._all_weights.reshape(self.shape[0], -1)
         scores = (features @ weights).reshape(len(inputs), *self.intercepts.shape)
-        familiarity = self._familiarity(tokens, scores)
+        familiarity = partial(self._familiarity, tokens, scores)
         words = tokens if self.featuriser.rules.tokenizer == "unicode" else None
         lengths = tokens.documents.lengths
         return Reading(scores + self.intercepts, features, familiarity, lengths, words)

@@ -45,7 +45,7 @@ class Neural(Instrument):
     def read(self, inputs: pa.Array) -> Reading:
         features = self.network.features(inputs)
         scores = np.tensordot(features.values, self.heads.weights, 1) + self.heads.intercepts
-        return Reading(scores, *features)
+        return Reading(scores, features.values, lambda: features.familiarity, features.lengths)
 
 
 def stored_arrays(heads: Heads, params: Params) -> dict[str, np.ndarray]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from moda_jax.models.linear import LinearFit
 from moda_jax.runtime.devices import SOLVER_OPTIONS
 from moda_jax.runtime.grid import map_batches
 from moda_jax.runtime.progress import track
+from moda_jax.runtime.threads import ordered_map
 from moda_jax.shapes import Float
 from moda_jax.solvers.logistic import fit_logistic
 from moda_jax.sparse import SparseMatrix
@@ -73,12 +74,8 @@ class Fitter:
             waiting = list(run)
             batches = [waiting[start : start + width] for start in range(0, len(waiting), width)]
             padded = (batch + batch[-1:] * (width - len(batch)) for batch in batches)
-            arguments = (
-                _batch_arguments(
-                    batch, [_ridge_of(p, self._ridge_factors(p)) for p in batch], tolerance
-                )
-                for batch in padded
-            )
+            # The next batch is prepared on a thread, while the devices work on this one.
+            arguments = ordered_map(partial(self._arguments, tolerance=tolerance), padded, 1)
             solver = _solver_for(technique, *self._sizes, any(each.setting.l1 for each in waiting))
             if self._on_host:  # Devices would only queue for the host's products.
                 compiled = jax.jit(solver, compiler_options=SOLVER_OPTIONS)
@@ -88,19 +85,17 @@ class Fitter:
             for batch, fit in zip(batches, fits, strict=True):
                 yield from (LinearFit(*(a[..., i] for a in fit)) for i in range(len(batch)))
 
-
-def _batch_arguments(
-    batch: Sequence[Problem], ridges: Sequence[np.ndarray], tolerance: float
-) -> dict[str, Any]:
-    return {
-        "l1": np.array([problem.setting.l1 for problem in batch], np.float32),
-        "l2": np.stack(ridges, 1),
-        "row_weights": np.stack([problem.split.train for problem in batch], 1),
-        "use_dsnorm": np.array([problem.technique.dsnorm for problem in batch]),
-        "use_dsbias": np.array([problem.technique.head == "dsbias" for problem in batch]),
-        "tolerance": np.float32(tolerance),
-        "seed": np.uint32(0 if batch[0].technique.convex else batch[0].seed),
-    }
+    def _arguments(self, batch: Sequence[Problem], tolerance: float) -> dict[str, Any]:
+        ridges = [_ridge_of(problem, self._ridge_factors(problem)) for problem in batch]
+        return {
+            "l1": np.array([problem.setting.l1 for problem in batch], np.float32),
+            "l2": np.stack(ridges, 1),
+            "row_weights": np.stack([problem.split.train for problem in batch], 1),
+            "use_dsnorm": np.array([problem.technique.dsnorm for problem in batch]),
+            "use_dsbias": np.array([problem.technique.head == "dsbias" for problem in batch]),
+            "tolerance": np.float32(tolerance),
+            "seed": np.uint32(0 if batch[0].technique.convex else batch[0].seed),
+        }
 
 
 def _ridge_of(

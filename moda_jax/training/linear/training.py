@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -82,11 +82,9 @@ def _on_all(
 
 
 def mean_row(blocks: Sequence[csr_array]) -> Float[np.ndarray, " terms"]:
-    totals = sum(
-        np.bincount(each.indices, each.data, cast(tuple[int, int], each.shape)[1])
-        for each in blocks
-    )
-    return np.asarray(totals) / sum(len(each.indptr) - 1 for each in blocks)
+    sizes = [len(block.indptr) - 1 for block in blocks]
+    totals = sum(np.ones(size) @ block for size, block in zip(sizes, blocks, strict=True))
+    return np.asarray(totals) / sum(sizes)
 
 
 def assembled(
