@@ -88,6 +88,10 @@ def measure(bundle: moda_jax.Bundle, target: pd.DataFrame, draws: int) -> Iterat
             result = moda_jax.adapt(
                 bundle, target, labels, by="group", method=METHOD.value, seed=draw
             )
+            if not result.estimates[
+                "corrected"
+            ]:  # A false alarm. `experiments.slips` counts those.
+                continue
             yield from (
                 {"labels": count, "draw": draw, **row} for row in checks(result, labels, shares)
             )

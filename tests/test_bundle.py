@@ -27,6 +27,14 @@ def test_bundles_of_format_1_open_whole_and_agree(name, tmp_path):
         assert (after[key] or {}).items() >= (before[key] or {}).items()
 
 
+def test_a_released_sketch_still_knows_its_texts():
+    folder = FIXTURES / "format-1" / "sketched"
+    rows = pd.read_csv(folder.with_suffix(".csv")).assign(label="positive")
+    for seen in (rows[:70], rows[70:]):  # Those that trained it, and those that adapted it.
+        with pytest.raises(ModaError, match="learned from"):
+            moda_jax.evaluate(folder, seen)
+
+
 @pytest.mark.parametrize("name", ["sentiment", "policy-topics"])
 def test_a_released_bundle_works_by_name_beside_a_folder_of_that_name(name, tmp_path, monkeypatch):
     (tmp_path / name).mkdir()
@@ -42,6 +50,7 @@ def test_released_bundles_are_small_and_give_their_terms():
     for folder in folders:
         assert sum(file.stat().st_size for file in folder.iterdir()) < 3e6
         assert "non-commercial" in moda_jax.load(folder.name).training.terms_of_use
+        assert moda_jax.load(folder.name).trained_on
 
 
 def test_a_folder_that_is_no_bundle(adapted, tmp_path):

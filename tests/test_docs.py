@@ -43,16 +43,16 @@ def test_the_examples_run(page, moda, monkeypatch, tiny_bert):
                 subprocess.run(line, shell=True, check=True)
 
 
-def test_every_flag_function_and_field_can_be_looked_up(adapted):
-    flags = {
-        f"--{flag}"
-        for command in COMMANDS.values()
-        for flag in (*command.required, *command.optional)
-    }
-    for page, names in {
-        "commands.md": flags,
-        "python.md": moda_jax._HOMES,
-        "estimates.md": adapted.estimates,
-    }.items():
-        text = (DOCS / page).read_text()
-        assert [name for name in names if f"`{name}" not in text] == []
+def test_the_flags_in_the_docs_are_exactly_those_of_the_commands():
+    flags = {flag for each in COMMANDS.values() for flag in (*each.required, *each.optional)}
+    page = (DOCS / "commands.md").read_text()
+    in_tables = "\n".join(line.split(" | ")[0] for line in page.splitlines() if line[:3] == "| `")
+    assert flags - {"format"} == {*re.findall(r"`--(\w+)`", in_tables)}
+    of_absl = {"name", "noname", "nodsnorm", "flagfile"}
+    assert flags == {*re.findall(r"`--(\w+)[`=]", page)} - of_absl
+
+
+def test_every_function_and_field_can_be_looked_up(adapted):
+    for page, names in {"python.md": moda_jax._HOMES, "estimates.md": adapted.estimates}.items():
+        shown = {*re.findall(r"`(\w+)[`(]", (DOCS / page).read_text())}
+        assert {*names} - shown == set()

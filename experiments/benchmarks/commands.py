@@ -63,7 +63,9 @@ def measure(corpus: pd.DataFrame, folder: Path) -> Iterator[dict[str, object]]:
         yield compared(
             f"predict, {name}",
             ours,
-            time_module(peer.__name__, "predict", model, data, out, repeats=repeats),
+            time_module(
+                peer.__name__, "predict", model, data, folder / "peer.csv", repeats=repeats
+            ),
         )
 
     target = corpus.sample(min(_ADAPT_ROWS, len(corpus)), random_state=rng).reset_index(drop=True)

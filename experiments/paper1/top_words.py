@@ -21,7 +21,8 @@ def measure(corpus: pd.DataFrame) -> pd.DataFrame:
         corpus[~corpus["test"]], seed=common.SEED.value, **common.training("paper")
     )
     # Before it is adapted, a bundle exports its Base head.
-    adapted = moda_jax.adapt(bundle, corpus, method="bias").bundle
+    prior = dict(zip(bundle.classes, bundle.instrument.anchor.frequencies, strict=True))
+    adapted = moda_jax.adapt(bundle, corpus["text"], prior=prior).bundle
     weights = moda_jax.export(adapted).melt("word", var_name="class", value_name="weight")
     strongest = weights[weights["weight"] > 0].sort_values(
         ["class", "weight"], ascending=[True, False]

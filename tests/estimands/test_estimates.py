@@ -1,9 +1,12 @@
 import json
+from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import moda_jax
+from moda_jax.estimands.metrics import _share_right
 from moda_jax.estimands.shares import ShareEstimator
 from moda_jax.stats.intervals import wilson
 from moda_jax.study.draws import Draws
@@ -37,29 +40,52 @@ def grouped(target):
     )
 
 
-@pytest.mark.parametrize("strata", [None, "outlet"])
-def test_intervals_cover(bundle, grouped, strata):
-    positive = grouped["label"] == "positive"
-    by_outlet = positive.groupby(grouped["outlet"]).mean()
-    hits = []
-    for seed in range(100):
-        labels = filled_in(moda_jax.sample(grouped, 120, by=strata, seed=seed), grouped)
-        result = moda_jax.adapt(bundle, grouped, labels, by="outlet", level=0.8, seed=seed)
-        found = result.estimates
-        hits.append(
-            [
-                holds(
-                    found["accuracy"], (result.predictions["prediction"] == grouped["label"]).mean()
-                ),
-                holds(found["shares"]["positive"], positive.mean()),
-                holds(found["groups"]["small"]["shares"]["positive"], by_outlet["small"]),
-                holds(
-                    found["differences"][0]["shares"]["positive"],
-                    by_outlet["large"] - by_outlet["small"],
-                ),
-            ]
-        )
-    assert np.mean(hits, 0) == pytest.approx(0.8, abs=0.12)
+@pytest.mark.parametrize(("classes", "strata"), [(2, None), (3, "outlet")])
+def test_intervals_cover_after_adapting(request, classes, strata):
+    bundle = request.getfixturevalue("bundle" if classes == 2 else "three_class_bundle")
+    table = domain_rows("tweets", 900, seed=1, classes=bundle.classes)
+    is_last = table["label"] == bundle.classes[-1]
+    is_small = np.random.default_rng(0).random(len(table)) < np.where(is_last, 0.45, 0.2)
+    table["outlet"] = np.where(is_small, "small", "large")
+    shares = pd.crosstab(table["outlet"], table["label"], margins=True, normalize="index")
+    hits = defaultdict(list)
+    for seed in range(300):
+        labels = filled_in(moda_jax.sample(table, 160, by=strata, seed=seed), table)
+        result = moda_jax.adapt(bundle, table, labels, by="outlet", level=0.8, seed=seed)
+        found, right = result.estimates, result.predictions["prediction"] == table["label"]
+        hits["accuracy"].append(holds(found["accuracy"], right.mean()))
+        for name, truth in shares.items():
+            hits["share"].append(holds(found["shares"][name], truth["All"]))
+            hits["group"].append(holds(found["groups"]["small"]["shares"][name], truth["small"]))
+            gap = truth["large"] - truth["small"]
+            hits["difference"].append(holds(found["differences"][0]["shares"][name], gap))
+    coverage = {name: np.mean(each) for name, each in hits.items()}
+    # Two standard errors below the level. The intervals lean to the safe side of it.
+    assert all(0.755 < each < 0.88 for each in coverage.values()), coverage
+    assert np.mean([*coverage.values()]) > 0.785
+
+
+@pytest.mark.parametrize("shares", [[0.7, 0.3], [0.45, 0.3, 0.15, 0.06, 0.04]])
+@pytest.mark.parametrize(("level", "least", "most"), [(0.8, 0.78, 0.84), (0.95, 0.937, 0.97)])
+def test_each_share_and_accuracy_cover_at_their_level(shares, level, least, most):
+    rng, variable = np.random.default_rng(0), Variable(tuple("abcde"[: len(shares)]))
+    truth = rng.choice(len(shares), 4000, p=shares)
+    logits = np.log(shares) + 1.5 * (
+        1.5 * variable.outcomes(truth) + rng.normal(size=(4000, len(shares)))
+    )
+    probabilities, right = variable.expected(logits), logits.argmax(1) == truth
+    targets, hits = [*variable.outcomes(truth).mean(0), right.mean()], []
+    for _ in range(2000):
+        draws = Draws.stratified(np.zeros_like(truth), rng.choice(len(truth), 250, replace=False))
+        labels = Labels(variable, draws, truth[draws.rows])
+        found = [
+            *ShareEstimator(probabilities, labels, level).group(np.arange(4000)).shares.values()
+        ]
+        found.append(_share_right(right[draws.rows], draws.design, level))
+        hits.append([each.low <= t <= each.high for each, t in zip(found, targets, strict=True)])
+    coverage = np.mean(hits, 0)
+    assert least < coverage.min(), coverage
+    assert coverage.mean() < most, coverage
 
 
 def test_the_model_narrows_shares_and_more_labels_would_too(adapted):

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -36,44 +37,173 @@ TOPICS, VECTORS = "--data=topics.csv --vectors=topics.vec", "--vectors=generic.v
 BASELINES = "--lexicon=lexicon.csv --domains=books --fusions=none --base=bert"
 
 
-@pytest.mark.parametrize(
-    ("launcher", "flags", "column", "count"),
-    [
-        ("accuracy", "", "method", 3),
-        ("coverage", "", "domain", 3),
-        ("paper1.held_out", "", "technique", 7),
-        (
-            "paper1.held_out",
-            "--model=encoder --base=bert --epochs=1 --techniques=DSBias --domains=books",
-            "technique",
-            5,
+ENCODER = "--model=encoder --base=bert --epochs=1 --techniques=DSBias --domains=books"
+MARKED = {"negative": {*corpora.WORDS[200:220]}, "positive": {*corpora.WORDS[220:240]}}
+
+
+def means(rows, by, value="accuracy"):
+    return rows.groupby(by)[value].mean()
+
+
+def is_timed(rows):
+    """Times cannot be foreseen, but a speed-up is the ratio of two."""
+    beside = rows.dropna(subset="speed_up")
+    return len(beside) and np.allclose(
+        beside["speed_up"], beside["peer_seconds"] / beside["seconds"]
+    )
+
+
+# A launcher, its flags, a column with its number of values, and what must hold of its rows. The
+# corpus has label shift, and words that mark each class.
+CASES = [
+    (
+        "accuracy",
+        "",
+        "method",
+        3,
+        lambda r: means(r, "method").idxmax() == "bias" and r["accuracy"].min() > 0.5,
+    ),
+    (
+        "coverage",
+        "",
+        "domain",
+        3,
+        lambda r: r["covered"].mean() > 0.9 and means(r, "quantity", "width")["share"] < 0.2,
+    ),
+    (
+        "slips",
+        "",
+        "kind",
+        6,
+        lambda r: means(r, "kind", "rate")[["false alarm", "not random"]].tolist() == [0, 1],
+    ),
+    (
+        "paper1.held_out",
+        "",
+        "technique",
+        7,
+        lambda r: means(r, "technique").idxmin() == "Most common",
+    ),
+    (
+        "paper1.held_out",
+        ENCODER,
+        "technique",
+        5,
+        lambda r: means(r, "technique").idxmin() == "Most common",
+    ),
+    ("paper1.in_domain", "", "technique", 2, lambda r: means(r, "technique").min() > 0.65),
+    (
+        "paper1.single_domain",
+        "--domains=books",
+        "technique",
+        2,
+        lambda r: means(r, "technique").idxmax() == "DSNorm+DSBias",
+    ),
+    (
+        "paper1.label_curves",
+        "--figure=estimates",
+        "line",
+        4,
+        lambda r: means(r, "line").idxmax() == "oracle",
+    ),
+    (
+        "paper1.finetuning",
+        "--base=bert --domains=books",
+        "line",
+        3,
+        lambda r: r["accuracy"].min() > 0.7,
+    ),
+    (
+        "paper1.lexicons",
+        "--lexicons=lexicon.csv",
+        "model",
+        3,
+        lambda r: means(r, ["model", "state"])["lexicon"].idxmax() == "tuned",
+    ),
+    (
+        "paper1.top_words",
+        "",
+        "class",
+        2,
+        lambda r: all(
+            len(MARKED[name] & {*words}) > 5 for name, words in r.groupby("class")["word"]
         ),
-        ("paper1.in_domain", "", "technique", 2),
-        ("paper1.single_domain", "--domains=books", "technique", 2),
-        ("paper1.label_curves", "--figure=estimates", "line", 4),
-        ("paper1.finetuning", "--base=bert --domains=books", "line", 3),
-        ("paper1.lexicons", "--lexicons=lexicon.csv", "model", 3),
-        ("paper1.top_words", "", "class", 2),
-        ("paper1.significance", "", "comparison", 2),
-        ("paper2.alignment", TOPICS, "vectors", 4),
-        ("paper2.word_shift", TOPICS, "check", 2),
-        ("paper2.classifiers", f"{VECTORS} --models=average --unlabelled --balanced", "vectors", 2),
-        ("paper2.classifiers", f"{VECTORS} {BASELINES} --models=bert,das,lr-bilstm", "model", 3),
-        ("paper2.rebuilt_vectors", f"{VECTORS} --domains=books", "vectors", 2),
-        ("benchmarks.commands", "", "work", 8),
-        ("benchmarks.encoder", "", "system", 2),
-        ("benchmarks.everything", VECTORS, "command", 2),
-        ("benchmarks.kcca", "", "work", 2),
-        ("benchmarks.precision", "--bundles=bert", "rows", 1),
-        ("benchmarks.solver", "", "speed_up", 1),
-        ("benchmarks.sweep", "", "speed_up", 1),
-        ("benchmarks.word_networks", VECTORS, "work", 4),
-    ],
+    ),
+    (
+        "paper1.significance",
+        "",
+        "comparison",
+        2,
+        lambda r: ((r["gain"] == 0) <= (r["p"] == 1)).all() and r["power"].max() < 0.5,
+    ),
+    # The two groups of `TOPICS` differ only by chance.
+    ("paper2.alignment", TOPICS, "vectors", 4, lambda r: r["accuracy"].between(0.35, 0.65).all()),
+    (
+        "paper2.word_shift",
+        TOPICS,
+        "check",
+        2,
+        lambda r: r["discoveries"][0] == 0 and r["and_discovered"][1] >= 20,
+    ),
+    (
+        "paper2.classifiers",
+        f"{VECTORS} --models=average --unlabelled --balanced",
+        "vectors",
+        2,
+        lambda r: r["accuracy"].min() > 55,
+    ),
+    (
+        "paper2.classifiers",
+        f"{VECTORS} {BASELINES} --models=bert,das,lr-bilstm",
+        "model",
+        3,
+        lambda r: (r["accuracy"] > 50).all(),
+    ),
+    (
+        "paper2.rebuilt_vectors",
+        f"{VECTORS} --domains=books",
+        "vectors",
+        2,
+        lambda r: r["accuracy"].min() > 0.78,
+    ),
+    ("benchmarks.commands", "", "work", 8, is_timed),
+    ("benchmarks.encoder", "", "system", 2, lambda r: (r["tokens_a_second"] > 0).sum() == 4),
+    (
+        "benchmarks.everything",
+        VECTORS,
+        "command",
+        2,
+        lambda r: r["megabytes"].between(50, 2000).all(),
+    ),
+    (
+        "benchmarks.kcca",
+        "",
+        "work",
+        2,
+        lambda r: is_timed(r) and abs(r["correlation"][0] - r["peer_correlation"][0]) < 0.01,
+    ),
+    (
+        "benchmarks.precision",
+        "--bundles=bert",
+        "rows",
+        1,
+        lambda r: 0 < r["mean_difference"][0] < 0.01,
+    ),
+    ("benchmarks.solver", "", "speed_up", 1, lambda r: is_timed(r) and r["gap_in_1e-4"].max() <= 1),
+    ("benchmarks.sweep", "", "speed_up", 1, is_timed),
+    ("benchmarks.word_networks", VECTORS, "work", 4, is_timed),
+]
+
+
+@pytest.mark.parametrize(
+    ("launcher", "flags", "column", "count", "holds"), CASES, ids=[case[0] for case in CASES]
 )
-def test_a_launcher_writes_its_rows_table_and_figure(launcher, flags, column, count, files):
+def test_a_launcher_writes_its_rows_table_and_figure(launcher, flags, column, count, holds, files):
     launch(launcher, f"{flags} --title={launcher.replace('.', '-')}", files)
     stem = files / "out" / launcher.replace(".", "-")
-    assert pd.read_csv(stem.with_suffix(".csv"))[column].nunique() == count
+    rows = pd.read_csv(stem.with_suffix(".csv"))
+    assert rows[column].nunique() == count
+    assert holds(rows), rows
     starts = [stem.with_suffix(kind).read_bytes()[:4] for kind in (".md", ".tex", ".png")]
     assert (starts[0][:1], *starts[1:]) == (b"|", rb"\beg", b"\x89PNG")
 

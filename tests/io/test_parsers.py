@@ -1,6 +1,7 @@
-"""Whatever a parser is given, it gives a result or a `ModaError`."""
+"""Whatever a parser is given, it gives a result or a `ModaError`, and what is valid it reads."""
 
 import gzip
+import re
 import warnings
 from contextlib import suppress
 
@@ -40,6 +41,13 @@ LEXICONS = {
     "a.json": '[{"word": "good", "a": 1, "b": 0}, {"word": "bad", "a": 0, "b": 2}]',
     "a.jsonl": '{"word": "good", "class": "a"}\n{"word": "bad", "class": "b"}\n',
 }
+WEIGHTS_OF_GOOD = {
+    "a.dic": [1, 0],
+    "a.csv": [-0.75, 0.75],
+    "a.tsv": [-0.5, 0.5],
+    "a.json": [1, 0],
+    "a.jsonl": [1, 0],
+}
 
 
 def strung(pieces, most):
@@ -47,9 +55,16 @@ def strung(pieces, most):
 
 
 def check_lexicon(path, content):
+    """The bundle, or `None` if the file is refused."""
     path.write_bytes(content)
     with suppress(ModaError), warnings.catch_warnings(action="ignore", category=ModaWarning):
-        check_bundle(moda_jax.load(path))
+        check_bundle(bundle := moda_jax.load(path))
+        return bundle
+
+
+def weights_of(bundle, word):
+    lexicon = bundle.instrument.lexicon()
+    return lexicon.scores[lexicon.terms.to_pylist().index(word), 0].tolist()
 
 
 def check_bundle(bundle):
@@ -71,6 +86,12 @@ def test_a_lexicon_with_any_change(tmp_path_factory, name, start, length, patch)
     content = LEXICONS[name].encode()
     changed = content[:start] + patch + content[start + length :]
     check_lexicon(tmp_path_factory.getbasetemp() / name, changed)
+    # The same change within the word "good" only renames that entry.
+    word = "go" + re.sub("[^a-z]", "", patch.decode("latin-1")) + "od"
+    renamed = check_lexicon(
+        tmp_path_factory.getbasetemp() / name, content.replace(b"good", word.encode())
+    )
+    assert weights_of(renamed, word) == WEIGHTS_OF_GOOD[name]
 
 
 @settings(max_examples=80)
@@ -78,10 +99,17 @@ def test_a_lexicon_with_any_change(tmp_path_factory, name, start, length, patch)
     st.lists(st.sampled_from(NAMES), max_size=3),
     st.lists(st.lists(st.sampled_from(NUMBERS + WORDS), min_size=4, max_size=4), max_size=3),
 )
+@example(["a", "b"], [["1", "-1", "", ""]])
+@example(["weight"], [["50%", "", "", ""]])
 def test_any_table_as_a_lexicon(tmp_path_factory, names, rows):
     lines = [["word", *names], *(["good", *row[: len(names)]] for row in rows)]
     content = "\n".join(map(",".join, lines)).encode()
-    check_lexicon(tmp_path_factory.getbasetemp() / "table.csv", content)
+    bundle = check_lexicon(tmp_path_factory.getbasetemp() / "table.csv", content)
+    plain = {"1": 1, "02": 2, "-1": -1, ".5": 0.5, "50%": 0.5}
+    values = [plain.get(cell) for row in rows for cell in row[: len(names)]]
+    if len(rows) == 1 and None not in values and names in (["a", "b"], ["weight"]):
+        expected = values if len(names) == 2 else [-values[0] / 2, values[0] / 2]
+        assert weights_of(bundle, "good") == expected
 
 
 @pytest.mark.parametrize(
@@ -119,13 +147,34 @@ def test_any_prior(prior):
         assert shares.sum() == pytest.approx(1)
 
 
-@given(FLAGS)
-@example("a:\udcff")
-def test_any_new_names_for_classes(tmp_path_factory, classes):
+@given(
+    st.lists(st.integers(1, 99), min_size=3, max_size=3), st.permutations(range(3)), st.booleans()
+)
+def test_any_valid_prior_is_read(counts, order, in_percent):
+    shares = np.divide(counts, sum(counts))
+    cells = [f"{100 * share:.4f}%" if in_percent else f"{share:.6f}" for share in shares]
+    typed = " , ".join(f"{CLASSES[number].upper()}: {cells[number]}" for number in order)
+    assert_allclose(read_prior(typed, CLASSES), shares, atol=1e-5)
+
+
+@given(st.lists(st.from_regex(r"\Ax[a-zé]{1,5}\Z"), min_size=3, max_size=3, unique=True))
+def test_any_distinct_new_names_are_taken(three_classes, names):
+    typed = ",".join(map(":".join, zip(CLASSES, names, strict=True)))
+    assert moda_jax.load(three_classes, classes=typed).classes == tuple(names)
+
+
+@pytest.fixture(scope="module")
+def three_classes(tmp_path_factory):
     path = tmp_path_factory.getbasetemp() / "three.tsv"
     path.write_text("\t".join(["word", *CLASSES]) + "\ngood\t1\t2\t3\n")
+    return path
+
+
+@given(FLAGS)
+@example("a:\udcff")
+def test_any_new_names_for_classes(three_classes, classes):
     with suppress(ModaError):
-        check_bundle(moda_jax.load(path, classes=classes))
+        check_bundle(moda_jax.load(three_classes, classes=classes))
 
 
 @pytest.mark.parametrize("piece", ["x,", "x:"])

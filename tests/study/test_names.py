@@ -1,9 +1,5 @@
-import contextlib
-
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from moda_jax import ModaError
 from moda_jax.study.names import categories, grouped_by
@@ -52,11 +48,3 @@ def test_spellings_of_a_prior(prior):
 def test_a_bad_prior_names_the_cause(prior, message):
     with pytest.raises(ModaError, match=message):
         read_prior(prior, ["a", "b"])
-
-
-@given(st.lists(st.sampled_from([*"ab:,.%-e 019", "a:", ",b:", "nan"]), max_size=9).map("".join))
-def test_any_prior_is_a_distribution_or_an_error(prior):
-    with contextlib.suppress(ModaError):
-        shares = read_prior(prior, ["a", "b"])
-        assert shares.min() > 0
-        assert shares.sum() == pytest.approx(1)

@@ -26,7 +26,7 @@ def test_p_values_of_unrelated_texts_are_binomial_tails(size):
 def test_half_of_250_texts_are_noticed():
     halves = [np.append(keys(125, seed), keys(125, 1000 + seed)) for seed in range(200)]
     p = [Sketch.of(half[:125]).p_value(half) for half in halves]
-    assert np.mean(np.less(p, 1e-4)) > 0.98
+    assert np.mean(np.less(p, 2e-5)) > 0.98
 
 
 @pytest.mark.parametrize("size", [10, 20_000])

@@ -18,8 +18,9 @@ from moda_jax.stats.randomness import higher_p
 from moda_jax.study.draws import Draws
 from moda_jax.study.sketch import Sketch, marks_in
 
-# The chance that each of the two checks refuses labels that the model never saw.
-_FALSE_ALARM = 1e-4
+# The chance that each check refuses labels that the model never saw. A sketch's evidence is the
+# stronger, so it can afford the smaller one. `experiments.slips` shows what they find.
+_FALSE_ALARM_OF_SKETCH, _FALSE_ALARM_OF_SCORES = 2e-5, 1e-4
 _LEAST_SHARE_ALIKE = 0.99
 _SHARE_IN_DOUBT = 0.25
 
@@ -27,7 +28,7 @@ _SHARE_IN_DOUBT = 0.25
 def refuse_seen_texts(sketches: Sequence[Sketch], keys: UInt64[np.ndarray, " n"], fix: str) -> None:
     """For a model that carries sketches. `keys` are those of the labelled texts."""
     p = min((len(sketches) * sketch.p_value(keys) for sketch in sketches), default=1)
-    if p < _FALSE_ALARM:
+    if p < _FALSE_ALARM_OF_SKETCH:
         raise ModaError(
             f"The model has learned from many of these {len(keys):,} labelled texts (they match "
             f"its sketch of its data, p = {max(p, 1e-300):.0e}), so they would flatter it. {fix}"
@@ -52,7 +53,7 @@ def refuse_seen_scores(model: Bundle, adapted: Adapted, table: pa.Table, draws: 
         margins = np.ptp(np.sort(logits, 1)[:, -2:], axis=1)
         signs["are seldom in doubt"] = np.minimum(margins, np.quantile(margins, _SHARE_IN_DOUBT))
     for sign, values in signs.items():
-        if (p := len(signs) * higher_p(values, is_drawn, strata)) < _FALSE_ALARM:
+        if (p := len(signs) * higher_p(values, is_drawn, strata)) < _FALSE_ALARM_OF_SCORES:
             raise ModaError(
                 f"The model seems to have learned from the labelled rows: their scores {sign} "
                 f"(p = {max(p, 1e-300):.0e}), so they would flatter it. Use a model that has not "
