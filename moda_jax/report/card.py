@@ -14,6 +14,7 @@ def model_card(bundle: Bundle, exported: bool = False) -> str:
         features=bundle.instrument.shape[0],
         description=bundle.instrument.description(),
         exported=exported,
+        sketches={"trained_on": bundle.trained_on, "adapted_on": bundle.adapted_on},
         training=bundle.training,
         adaptation=bundle.adaptation,
         min_documents=MIN_DOCUMENTS,
