@@ -120,3 +120,14 @@ def rows_of(corpus: pd.DataFrame, domain: str) -> pd.DataFrame:
 def draw_labels(target: pd.DataFrame, count: int, rng: np.random.Generator) -> pd.Series:
     """The labels of `count` random rows, with the others missing."""
     return target["label"].where(rng.permutation(len(target)) < count)
+
+
+def adapted_unless_doubted(*arguments: Any, **options: Any) -> moda_jax.Adaptation | None:
+    """`adapt`, or `None` after a false alarm of its checks, as thousands of draws may raise."""
+    try:
+        result = moda_jax.adapt(*arguments, **options)
+    except moda_jax.ModaError as error:
+        if "learned from" not in str(error):
+            raise
+        return None
+    return result if result.estimates["corrected"] else None

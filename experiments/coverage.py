@@ -85,12 +85,10 @@ def measure(bundle: moda_jax.Bundle, target: pd.DataFrame, draws: int) -> Iterat
         rng = np.random.default_rng([common.SEED.value, count])
         for draw in range(draws):
             labels = common.draw_labels(target, count, rng)
-            result = moda_jax.adapt(
+            result = common.adapted_unless_doubted(
                 bundle, target, labels, by="group", method=METHOD.value, seed=draw
             )
-            if not result.estimates[
-                "corrected"
-            ]:  # A false alarm. `experiments.slips` counts those.
+            if result is None:
                 continue
             yield from (
                 {"labels": count, "draw": draw, **row} for row in checks(result, labels, shares)

@@ -13,6 +13,7 @@ from absl import flags
 
 import moda_jax
 from experiments import common
+from moda_jax.io.bundle_folder import BUNDLE_FILES
 from moda_jax.runtime import hosts
 
 _SENTI = (
@@ -71,7 +72,10 @@ def main() -> None:
             break
         options["max_terms"] = int(0.97 * bundle.instrument.shape[0] * most / size)
     if hosts.is_first():
-        moda_jax.save(bundle, Path(common.OUT.value) / NAME.value)
+        folder = Path(common.OUT.value) / NAME.value
+        for name in BUNDLE_FILES:  # Git keeps no stamps, so `save` would not replace these.
+            (folder / name).unlink(missing_ok=True)
+        moda_jax.save(bundle, folder)
     print(f"{NAME.value}: {size / 1e6:.2f} MB")
 
 

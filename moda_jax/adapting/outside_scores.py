@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from moda_jax.arrow import pc
@@ -66,35 +65,14 @@ def bundle_of_predictions(
     The classes are those that coders used, and those that `classes` names. Any other answer is no
     answer. With no labels to go by, every answer is a class unless it is a sentence.
     """
-    cells = text_of(table, name, "prediction_column")
-    labelled, counts = _names_in(labels), pc.value_counts(cells)
+    labelled = _names_in(labels)
     rows = sum(pc.sum(pc.not_equal(each, ""), min_count=0).as_py() for each in labels)
     refuse_identifiers(labelled, rows, MOST_CLASSES, "labels", "label_column")
-
-    # Commonest first. An answer is tidied, unless a coder typed it just so.
-    label_of, answers, sizes = {label_key(each): each for each in labelled}, {}, Counter()
-    for number in np.argsort(-counts.field("counts").to_numpy(), kind="stable"):
-        typed, count = counts[number].as_py().values()
-        spelling = typed if label_key(typed) in label_of else tidied(typed)
-        if spelling.strip() and spelling not in MISSING_MARKS:
-            sizes[answers.setdefault(label_key(spelling), " ".join(spelling.split()))] += count
-    renamed = class_mapping(classes or {}, spellings := [*answers.values()], "classes")
-    class_of = {spellings[number]: new for number, new in renamed.items()}
-    if len(renamed) < 2:
-        class_of = {answers[key]: label_of[key] for key in answers if key in label_of} | class_of
-    if not labelled or not class_of:
-        refuse_identifiers(spellings, len(table), MOST_CLASSES, "predictions", "prediction_column")
-    if len(renamed) < 2 and (not labelled or not class_of):
-        class_of = {each: each for each in spellings if not _is_sentence(each)} | class_of
-
-    # A label that is left out here is refused later, as unknown.
-    keys = [label_key(each) for each in class_of.values()]
-    unpredicted = _other_labels(labels, [*class_of.values()])
-    if len(unpredicted) == len(labelled):
-        unpredicted = []
-    unpredicted = [e for e in unpredicted if not get_close_matches(label_key(e), keys, cutoff=0.85)]
+    answers = _counted_answers(text_of(table, name, "prediction_column"), labelled)
+    class_of = _classes_of_answers([*answers], labelled, classes, len(table))
+    unpredicted = _unpredicted_classes(labelled, [*class_of.values()])
     if len(class_of) + len(unpredicted) == 1:  # The coders have met only one of two classes so far.
-        others = [each for each in spellings if each not in class_of and not _is_sentence(each)]
+        others = [each for each in answers if each not in class_of and not _is_sentence(each)]
         class_of |= {each: each for each in others[:1]}
     if len(class_of) + len(unpredicted) < 2:
         raise ModaError(
@@ -106,8 +84,8 @@ def bundle_of_predictions(
         remarks.warnings.append(
             f"The labels {listed(unpredicted, 5)} are never predicted, and count as classes."
         )
-    if unused := [each for each in spellings if each not in class_of]:
-        count = sum(sizes[each] for each in unused)
+    if unused := [each for each in answers if each not in class_of]:
+        count = sum(answers[each] for each in unused)
         (remarks.warnings if count > _MOST_UNUSED * len(table) else remarks.notes).append(
             f"The answers {listed(unused, 3)} ({count:,} rows) are no class, and count as no "
             "answer. To keep one, name it in --classes."
@@ -118,8 +96,49 @@ def bundle_of_predictions(
     return _bundle([*(class_of[each] for each in kept), *unpredicted], instrument), remarks
 
 
+def _counted_answers(cells: pa.Array, labelled: Sequence[str]) -> Counter[str]:
+    """Each answer in its commonest spelling. It is tidied, unless a coder typed it just so."""
+    counts, keys = pc.value_counts(cells), {label_key(each) for each in labelled}
+    spelling_of, answers = {}, Counter()
+    for typed, count in Counter(dict(each.values() for each in counts.to_pylist())).most_common():
+        answer = " ".join((typed if label_key(typed) in keys else tidied(typed)).split())
+        if answer and answer not in MISSING_MARKS:
+            answers[spelling_of.setdefault(label_key(answer), answer)] += count
+    return answers
+
+
+def _classes_of_answers(
+    answers: Sequence[str], labelled: Sequence[str], classes: ClassNames, rows: int
+) -> dict[str, str]:
+    """The class of each answer that has one."""
+    named = {answers[n]: new for n, new in class_mapping(classes or {}, answers, "classes").items()}
+    if len(named) > 1:
+        return named
+    label_of = {label_key(each): each for each in labelled}
+    used = {each: label_of[label_key(each)] for each in answers if label_key(each) in label_of}
+    if labelled and (used or named):
+        return used | named
+    refuse_identifiers(answers, rows, MOST_CLASSES, "predictions", "prediction_column")
+    return {each: each for each in answers if not _is_sentence(each)} | named
+
+
+def _unpredicted_classes(labelled: Sequence[str], predicted: Sequence[str]) -> list[str]:
+    """Labels that no answer gives, less those that look like slips. Those are refused later."""
+    keys = [label_key(each) for each in predicted]
+
+    def is_slip(key: str) -> bool:
+        is_short_for = key.isalpha() and len(key) != 2 and any(k.startswith(key) for k in keys)
+        is_mark = key in ("skip", "skipped") or not re.search(r"\w", key)
+        return is_short_for or is_mark or bool(get_close_matches(key, keys, cutoff=0.85))
+
+    others = [each for each in labelled if label_key(each) not in keys]
+    # If no label at all is predicted, the answers go by other names.
+    return [each for each in others if not is_slip(label_key(each))] * (others != [*labelled])
+
+
 def _is_sentence(answer: str) -> bool:
-    return len(answer.split()) > _MOST_WORDS_IN_CLASS or bool(re.search(r"\bI\b[' ]", answer))
+    refusal = r"\bI\b[' ]|(?i:\b(?:sorry|cannot|can't|unable)\b)"
+    return len(answer.split()) > _MOST_WORDS_IN_CLASS or bool(re.search(refusal, answer))
 
 
 def _bundle(classes: Sequence[str], instrument: Columns) -> Bundle:

@@ -14,6 +14,7 @@ from moda_jax.shapes import Bool, Float, Int
 from moda_jax.stats.design import Design
 from moda_jax.stats.intervals import Interval, wilson
 from moda_jax.study.labels import Labels
+from moda_jax.study.names import BLANK
 
 _DRAWS = 1000
 # A prior count of hits, misses and false alarms for each class, which a sample may not show.
@@ -49,7 +50,9 @@ def metrics(
 
     def share_right(rows: Bool[np.ndarray, " n"]) -> Interval | None:
         return (
-            _share_right(right[rows], design.only(rows), level, inflation) if rows.any() else None
+            _share_right(right[rows], design.of_subgroup(rows), level, inflation)
+            if rows.any()
+            else None
         )
 
     accuracy = share_right(np.ones_like(right))
@@ -65,20 +68,35 @@ def metrics(
 def metrics_on_table(
     labels: Labels, predicted: Int[np.ndarray, " n"], instability: float, level: float
 ) -> Metrics:
-    """`metrics`, widened to cover skipped rows and strata with no drawn row.
+    """`predicted` holds a class for every drawn row, skipped or not."""
+    designs = labels.answered.draws.design, labels.draws.design
+    unreached = float(np.mean(~labels.draws.reached))
+    return metrics_with_gaps(
+        labels.values, predicted, labels.variable.classes, designs, level, instability, unreached
+    )
 
-    `predicted` holds a class for every drawn row, skipped or not.
+
+def metrics_with_gaps(
+    values: Int[np.ndarray, " n"],
+    predicted: Int[np.ndarray, " n"],
+    classes: Sequence[str],
+    designs: tuple[Design, Design],
+    level: float,
+    instability: float = 0.0,
+    unreached: float = 0.0,
+) -> Metrics:
+    """`metrics`, widened to cover skipped rows, and a share of rows that no label speaks for.
+
+    `designs` are those of the labelled rows alone, and with the skipped ones.
     """
-    sample, skipped, classes = labels.answered, labels.skipped, labels.variable.classes
+    skipped = values == BLANK
     measured = partial(metrics, classes=classes, level=level, instability=instability)
-    cases = [measured(sample.values, predicted[~skipped], design=sample.draws.design)]
+    cases = [measured(values[~skipped], predicted[~skipped], design=designs[0])]
     if skipped.any():
         # At best all skipped rows were predicted right. At worst all wrong, and of one class.
         worst = (np.where(predicted == k, (k + 1) % len(classes), k) for k in range(len(classes)))
         for guesses in (predicted, *worst):
-            values = np.where(skipped, guesses, labels.values)
-            cases.append(measured(values, predicted, design=labels.draws.design))
-    unreached = np.mean(~labels.draws.reached)
+            cases.append(measured(np.where(skipped, guesses, values), predicted, design=designs[1]))
 
     def widest(first: Any, *others: Any) -> Any:
         if isinstance(first, dict):

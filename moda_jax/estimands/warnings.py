@@ -9,6 +9,7 @@ import numpy as np
 from moda_jax.adapting.adaptation import Adapted
 from moda_jax.errors import listed
 from moda_jax.estimands.metrics import Baseline
+from moda_jax.instruments.columns import Columns
 from moda_jax.study.labels import Labels
 
 _LEAST_FAMILIARITY = 0.6
@@ -16,6 +17,8 @@ _MOST_TIES = 0.1
 # Fewer empty rows than this can move a share by only a point or so.
 _MOST_EMPTY = 0.02
 _MOST_EVIDENCE = 3
+# Few models agree this well with labels that are new to them.
+_SUSPECT_AGREEMENT, _FEWEST_TO_SUSPECT = 0.93, 30
 
 
 def warnings_for(
@@ -29,7 +32,8 @@ def warnings_for(
             "They adapted the model, but give no accuracy and no interval, and the shares are "
             "uncorrected counts that can be far off. Label rows from `moda sample`, and pass these "
             "as --train_labels. If they were drawn with known chances, name that column with "
-            "--probability_column. If you know that they are random, add --assume_random."
+            "--probability_column. Drop any column that only records the labelling. If you know "
+            "that they are random, add --assume_random."
         )
     elif not len(sample):
         yield (
@@ -53,6 +57,15 @@ def warnings_for(
             f"class, {listed([baseline.answer])}. Do not rely on its predictions, and check that "
             "each label stands beside its own text."
         )
+    instrument = adapted.instrument
+    if isinstance(instrument, Columns) and instrument.answers and len(sample) >= _FEWEST_TO_SUSPECT:
+        answers = adapted.out_of_fold["before"].predicted[~labels.skipped]
+        if baseline and baseline.beaten and np.mean(answers == sample.values) >= _SUSPECT_AGREEMENT:
+            yield (
+                "The answers agree with nearly all the labels. If the model that gave them was "
+                "trained or prompted on these labels, every figure here is wrong, and bare answers "
+                "cannot show that. Give its probabilities as --score_columns, which can."
+            )
     if np.mean(adapted.lengths == 0) > _MOST_EMPTY:
         yield _empty_rows(adapted)
     filled = adapted.familiarity[adapted.lengths > 0]

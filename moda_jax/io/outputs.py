@@ -6,7 +6,6 @@ in. The last file of an output marks it as finished: it leaves first and arrives
 """
 
 import os
-import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +21,6 @@ PathLike = str | os.PathLike[str]
 _PARTIAL = ".moda-partial-"
 _SWAP = f"{_PARTIAL}swap"
 _ALL_ASIDE = ".complete"
-_SECONDS_TO_COPY = 30
 
 
 def check_file(
@@ -57,31 +55,15 @@ def check_folder(
     """Refuse to replace any of the files `names` that Moda did not write, or that has changed."""
     if target.exists() and not target.is_dir():
         raise ModaError(f"{target} is a file. Give --out the name of a folder.")
-    # Files that a killed run set aside will be put back, so they count too.
-    present, aside = {}, [_aside(target, names)] * was_interrupted(target, names)
     for name in names:
         _check_place(target / name, inputs)
-        for folder in (target, *aside):
-            with suppress(FileNotFoundError, NotADirectoryError):
-                present[folder / name] = (folder / name).stat()
-    foreign = [path for path, status in present.items() if not has_stamp(status, "part")]
-    if foreign and not _is_whole_copy(foreign, len(names)):
-        latest = max(foreign, key=lambda path: present[path].st_mtime_ns)
-        raise ModaError(
-            f"{target} holds a {latest.name} of its own, or one that was changed after Moda "
-            "wrote it. Choose another --out, or move that file away."
-        )
-
-
-def _is_whole_copy(paths: Sequence[Path], count: int) -> bool:
-    """Copying a folder loses its stamps, as some file systems do, but leaves it all of one age."""
-    times = [path.stat().st_mtime for path in paths]
-    if len(paths) < count or max(times) - min(times) > _SECONDS_TO_COPY:
-        return False
-    pages = (path for path in paths if path.suffix in (".md", ".html"))
-    return any(
-        re.search(rb"A Moda bundle|that Moda exported|<title>Moda ", p.read_bytes()) for p in pages
-    )
+    for name in names:
+        with suppress(FileNotFoundError):  # It is absent, or another run has just moved it.
+            if not has_stamp((target / name).stat(), "part"):
+                raise ModaError(
+                    f"{target} holds a {name} of its own, or one that is no longer just as Moda "
+                    "wrote it. Choose another --out, or move the earlier files away."
+                )
 
 
 def was_interrupted(target: Path, names: Sequence[str]) -> bool:

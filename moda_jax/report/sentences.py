@@ -5,7 +5,7 @@ from typing import Any
 
 Json = Mapping[str, Any]
 
-_RARE_SHARE = 0.15
+_RARE_SHARE, _POOR_RECALL = 0.15, 0.35
 
 
 def percent(share: float | None, digits: int = 1) -> str:
@@ -70,18 +70,20 @@ def headline(estimates: Json) -> str:
 
 
 def _on_rare_classes(estimates: Json) -> Iterator[str]:
-    """Accuracy says little of a rare class. This names the one that the model finds least of."""
+    """Accuracy hides classes that are rare or mostly missed. This names the one least found."""
     after, shares = estimates["metrics"]["after"], estimates["shares"]
     rare = [name for name, share in shares.items() if share["estimate"] < _RARE_SHARE]
     counts = dict(zip(shares, map(sum, estimates["confusion"]), strict=True))
-    if not (met := [name for name in rare if counts[name]]):
+    met = [name for name in shares if counts[name]]
+    met = [name for name in met if name in rare or after["recall"][name]["estimate"] < _POOR_RECALL]
+    if not met:
         if rare:
             yield f"No labelled text is {rare[0]}, so the model's recall of it is unknown."
         return
     name = min(met, key=lambda name: (after["recall"][name]["estimate"], -counts[name]))
     precision, recall = after["precision"][name], after["recall"][name]
-    which = f"the rare class {name}"
-    if len(rare) > 1:
+    which = f"the rare class {name}" if name in rare else name
+    if name in rare and len(rare) > 1:
         which = f"{name}, the least found of {len(rare)} rare classes"
     recalled = f"{percent(recall['estimate'], 0)} ({_ends(recall)}) on {counts[name]:,} labelled"
     precise = "undefined, since no labelled text was predicted so"

@@ -74,7 +74,9 @@ def first_rows(table: pa.Table) -> Table:
 def of_evaluation(result: Json) -> list[Block]:
     models = {"bundle": result} | ({"against": result["against"]} if "against" in result else {})
     blocks = [
-        f"{result['rows']:,} labelled rows, with {level_text(result)} intervals",
+        f"{result['rows']:,} labelled rows, with {level_text(result)} intervals"
+        + f" that cover any labels for {result['skipped']:,} skipped rows"
+        * (result["skipped"] > 0),
         metrics_table(models),
         by_class_table({"": result}),
     ]

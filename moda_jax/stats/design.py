@@ -74,7 +74,7 @@ class Design:
         weights = (1 / probabilities) / (1 / probabilities).sum()
         return Design(np.zeros(len(weights), int), weights, copies * np.ones(len(weights)))
 
-    def only(self, rows: Bool[np.ndarray, " n"]) -> Design:
+    def of_subgroup(self, rows: Bool[np.ndarray, " n"]) -> Design:
         """Some of the drawn rows, as a sample of a subpopulation whose size is not known."""
         weights = self.weights[rows]
         return Design(

@@ -15,7 +15,7 @@ from moda_jax.shapes import Bool, Float, Int
 from moda_jax.stats.design import Design
 
 # How far the table's size may be from the one that stated probabilities imply.
-_MOST_SIZE_RATIO = 3
+_MOST_STANDARD_ERRORS, _ROUNDING = 4, 0.05
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Draws:
         own = strata[rows]
         return Draws(strata, rows, np.bincount(own)[own] / np.bincount(strata)[own])
 
-    def only(self, kept: Bool[np.ndarray, " n"]) -> Draws:
+    def thinned(self, kept: Bool[np.ndarray, " n"]) -> Draws:
         """The sample that is left if the other rows dropped out of their strata at random."""
         own = self.strata[self.rows]
         staying = np.bincount(own[kept])[own[kept]] / np.bincount(own)[own[kept]]
@@ -77,7 +77,7 @@ class Draws:
         return inside, Design.of(self.strata[self.rows[inside]], sizes, self.probabilities[inside])
 
 
-class Stated(NamedTuple):
+class StatedProbabilities(NamedTuple):
     """A user's column of inclusion probabilities, with a cell for each row of the table.
 
     Unless it `is_named` as `--probability_column`, nobody has said what it is the probability of.
@@ -100,12 +100,17 @@ class Stated(NamedTuple):
     def draws(self, rows: Int[np.ndarray, " n"]) -> Draws:
         """Rows that had no chance of being drawn form a stratum of which nothing is known."""
         probabilities = self.probabilities(rows)
-        had_no_chance = numbers_of(pa.table({self.name: self.cells}), self.name) == 0
+        of_all = numbers_of(pa.table({self.name: self.cells}), self.name)
+        had_no_chance = of_all == 0
+        if np.sum(of_all > 0) > 2 * len(rows):  # The column is not only for the drawn rows.
+            had_no_chance |= np.isnan(of_all)
+        # The Horvitz-Thompson estimate of the table's size, and its standard error.
         implied, size = (1 / probabilities).sum(), np.sum(~had_no_chance)
-        if not 1 / _MOST_SIZE_RATIO < implied / size < _MOST_SIZE_RATIO:
+        error = np.sqrt(((1 - probabilities) / probabilities**2).sum())
+        if abs(implied - size) > _MOST_STANDARD_ERRORS * error + _ROUNDING * size:
             raise ModaError(
                 f"By the probabilities in {self.name!r}, the {len(rows):,} labelled rows stand for "
                 f"{implied:,.0f} rows, but the table has {size:,}. Give each row's chance of being "
-                "among the labelled ones."
+                "among the labelled ones, and 0 for rows that had none."
             )
         return Draws(had_no_chance.astype(int), rows, probabilities)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from moda_jax.arrow import pc
 from moda_jax.errors import ModaError
 from moda_jax.io.tables.columns import MISSING_MARKS
 from moda_jax.shapes import Bool, Int
-from moda_jax.study.draws import Draws, Stated
+from moda_jax.study.draws import Draws, StatedProbabilities
 from moda_jax.study.names import BLANK
 from moda_jax.study.variable import Agreement, Variable
 
@@ -39,7 +40,7 @@ class Labels:
         return self.only(~self.skipped)
 
     def only(self, kept: Bool[np.ndarray, " n"]) -> Labels:
-        return replace(self, draws=self.draws.only(kept), values=self.values[kept])
+        return replace(self, draws=self.draws.thinned(kept), values=self.values[kept])
 
 
 @dataclass(frozen=True)
@@ -49,17 +50,17 @@ class Answers:
     Attributes:
         offered: Those rows. For a table's own label column, they are all of its rows.
         cells: For each coder, a text for each of those rows.
-        in_order: Whether coders worked from the top down. An empty cell above the last filled one
-            is then a skipped row, and otherwise a row that was not drawn.
+        blanks: What an empty cell means. Coders go through Moda's sheets from the top down, so
+            there it is a skipped row above the last label, and a row that was not drawn below it.
         plan: How Moda drew the rows, if it did. Any other labels are only said to be random.
         stated: The chances with which somebody else drew them, if the user has a column of those.
     """
 
     offered: Draws
     cells: list[pa.Array]
-    in_order: bool = False
+    blanks: Literal["not drawn", "skipped", "skipped above the last label"] = "not drawn"
     plan: str | None = None
-    stated: Stated | None = None
+    stated: StatedProbabilities | None = None
 
     @staticmethod
     def in_column(cells: pa.Array) -> Answers:
@@ -69,14 +70,14 @@ class Answers:
     def labels(self, variable: Variable, seed: int) -> Labels:
         by_coder = np.stack([variable.parse(cells) for cells in self.cells])
         drawn = np.any([*map(_was_coded, self.cells, by_coder)], 0)
-        if self.in_order:
+        if self.blanks != "not drawn":
             if (by_coder == BLANK).all():
                 raise ModaError(
                     "The file given as --labels has no label yet. Fill it in, and save it."
                 )
-            drawn[: np.flatnonzero(drawn).max()] = True
+            drawn[: None if self.blanks == "skipped" else np.flatnonzero(drawn).max()] = True
         values, agreement = variable.consensus(by_coder[:, drawn], seed)
-        draws = self.offered.only(drawn)
+        draws = self.offered.thinned(drawn)
         if self.stated and self.stated.is_named and len(draws):
             draws = self.stated.draws(draws.rows)
         return Labels(variable, draws, values, agreement)

@@ -39,7 +39,7 @@ def keys_of_rows(table: pa.Table, text_columns: Sequence[str]) -> UInt64[np.ndar
     return np.concatenate([keys_of_texts(texts_of(b, text_columns)) for b in in_batches(table)])
 
 
-def fingerprint_of_texts(table: pa.Table, columns: Sequence[str]) -> str:
+def checksum_of_texts(table: pa.Table, columns: Sequence[str]) -> str:
     """A checksum of all the texts in their order, which says whether a table is as it was."""
     checksum = 0
     for batch in in_batches(table):
@@ -61,8 +61,13 @@ def rows_by_id(
         )
     rows = _rows_with_ids(without_formula_guards(text_of(sheet, id_column)), table, id_column)
     if has_columns(sheet, text_columns) and has_columns(table, text_columns):
-        shown, due = _cells(sheet, text_columns), _cells(take_rows(table, rows), text_columns)
-        differing = shown.filter(pc.and_not(pc.not_equal(shown, due), _is_damaged(shown, due)))
+        in_sheet, in_table = (
+            _cells(sheet, text_columns),
+            _cells(take_rows(table, rows), text_columns),
+        )
+        differing = in_sheet.filter(
+            pc.and_not(pc.not_equal(in_sheet, in_table), _is_damaged(in_sheet, in_table))
+        )
         elsewhere = _candidates(differing, table, text_columns, [_as_typed], "text_column")
         if wrong := [number for number, others in enumerate(elsewhere) if len(others)]:
             raise ModaError(
@@ -85,10 +90,10 @@ def _rows_with_ids(ids: pa.Array, table: pa.Table, id_column: str) -> Int[np.nda
     return np.array([rows[0] for rows in found], int)
 
 
-def _refuse_swapped_texts(shown: pa.Array, due: pa.Array) -> None:
+def _refuse_swapped_texts(in_sheet: pa.Array, in_table: pa.Array) -> None:
     """Refuse labels that stand beside the text of another labelled row than their own."""
-    differs = pc.and_(pc.not_equal(shown, due), pc.not_equal(shown, ""))
-    swapped = shown.filter(pc.and_(differs, pc.is_in(shown, due.filter(differs))))
+    differs = pc.and_(pc.not_equal(in_sheet, in_table), pc.not_equal(in_sheet, ""))
+    swapped = in_sheet.filter(pc.and_(differs, pc.is_in(in_sheet, in_table.filter(differs))))
     if len(swapped):
         raise ModaError(
             f"{len(swapped):,} labels stand beside the text of another row, such as "
@@ -101,7 +106,7 @@ def rows_with_content(
     sheet: pa.Table,
     table: pa.Table,
     recorded: Int[np.ndarray, " n"],
-    fingerprint: str | None,
+    checksum: str | None,
     text_columns: Sequence[str],
 ) -> Int[np.ndarray, " n"]:
     """Where each row of a sample is in the table now, which may have been sorted since.
@@ -110,44 +115,51 @@ def rows_with_content(
         sheet: The sample's copies of the table's columns, and any that coders added.
         table: The table, without its label column.
         recorded: Where the rows were when they were drawn.
-        fingerprint: That of the table's texts then, if the sample has one.
+        checksum: The table's `checksum_of_texts` at that time, if the sample has one.
     """
 
     def is_unchanged() -> bool:
         named = [text_columns] * has_columns(table, text_columns)
         options = (*named, *([name] for name in _by_size(table)))
-        return fingerprint is not None and any(
-            fingerprint_of_texts(table, columns) == fingerprint for columns in options
+        return checksum is not None and any(
+            checksum_of_texts(table, columns) == checksum for columns in options
         )
 
+    # A sheet that coders stripped of its texts has only positions to go by.
     if (columns := _identifying_columns(sheet, table, text_columns)) is None:
-        if fingerprint is None or is_unchanged():
+        if checksum is None or is_unchanged():
             return recorded
         raise ModaError(
             "The table's texts or their order have changed, and the sample has no texts to find "
             "its rows by. Give the table as it was, or put the sample's text column back."
         )
-    shown, due = _cells(sheet, columns[0]), _cells(take_rows(table, recorded), columns[1])
+    in_sheet, in_table = _cells(sheet, columns[0]), _cells(take_rows(table, recorded), columns[1])
     # If a few texts fill the sample, another order of the table could show the same ones.
-    is_telling = fingerprint is None or 2 * len(shown.unique()) > len(shown)
-    if shown.equals(due) and is_telling:
+    texts_identify_rows = checksum is None or 2 * len(in_sheet.unique()) > len(in_sheet)
+    if in_sheet.equals(in_table) and texts_identify_rows:
         return recorded
+    # The table is as it was, so a spreadsheet or a coder has changed the sheet's texts.
     if is_unchanged():
-        _refuse_swapped_texts(shown, due)
-        if is_telling:
+        _refuse_swapped_texts(in_sheet, in_table)
+        if texts_identify_rows:
             return recorded
-        found = _candidates(due, table, columns[1], [_as_typed], "text_column")
-        return _one_each(found, sheet, table, shown, recorded, may_stay=True)
+        found = _candidates(in_table, table, columns[1], [_as_typed], "text_column")
+        return _one_each(found, sheet, table, in_sheet, recorded, prefer_recorded=True)
 
-    found = _candidates(shown, table, columns[1], _FORMS_OF_TEXT, "text_column")
+    # The table has changed, or may have. If no sampled row has moved, damaged texts do no harm.
+    found = _candidates(in_sheet, table, columns[1], _FORMS_OF_TEXT, "text_column")
     in_place = np.array([row in rows for row, rows in zip(recorded, found, strict=True)])
-    if is_telling and in_place.mean() >= 0.5 and (in_place | _is_damaged(shown, due)).all():
+    if (
+        texts_identify_rows
+        and in_place.mean() >= 0.5
+        and (in_place | _is_damaged(in_sheet, in_table)).all()
+    ):
         return recorded
     if gone := [number for number, rows in enumerate(found) if not len(rows)]:
-        raise _gone(shown.take(gone), recorded[gone])
-    rows = _one_each(found, sheet, table, shown, recorded)
-    if fingerprint is None and np.isin(rows, recorded).all():
-        _refuse_swapped_texts(shown, due)
+        raise _missing_rows_error(in_sheet.take(gone), recorded[gone])
+    rows = _one_each(found, sheet, table, in_sheet, recorded)
+    if checksum is None and np.isin(rows, recorded).all():
+        _refuse_swapped_texts(in_sheet, in_table)
     return rows
 
 
@@ -174,13 +186,13 @@ def _one_each(
     found: list[np.ndarray],
     sheet: pa.Table,
     table: pa.Table,
-    shown: pa.Array,
+    in_sheet: pa.Array,
     recorded: np.ndarray,
-    may_stay: bool = False,
+    prefer_recorded: bool = False,
 ) -> Int[np.ndarray, " n"]:
     """Tell rows with one text apart by their other columns. Wholly equal rows are as one.
 
-    With `may_stay`, the recorded rows are kept unless another row fits some label better.
+    With `prefer_recorded`, the recorded rows are kept unless another row fits some label better.
     """
     shared = [name for name in _by_size(table) if has_columns(sheet, [name])]
     involved = np.unique(np.concatenate([*{id(each): each for each in found}.values()]))
@@ -196,7 +208,9 @@ def _one_each(
             matches = (held[np.searchsorted(involved, candidates)] == typed[number]).sum(1)
             candidates = candidates[matches == matches.max()]
         best.append(candidates)
-    if may_stay and all(row in candidates for row, candidates in zip(recorded, best, strict=True)):
+    if prefer_recorded and all(
+        row in candidates for row, candidates in zip(recorded, best, strict=True)
+    ):
         return recorded
 
     rows: dict[int, None] = {}
@@ -206,16 +220,16 @@ def _one_each(
             raise ModaError(
                 f"The table is in another order than when the sample was drawn, and "
                 f"{len(candidates):,} different rows have the text of the sample's row_id "
-                f"{recorded[number] + 1}: {listed([shown[number].as_py()])}. Name a column of "
+                f"{recorded[number] + 1}: {listed([in_sheet[number].as_py()])}. Name a column of "
                 "ids with --id_column, or give the table as it was."
             )
         if (row := next((row for row in candidates if row not in rows), None)) is None:
-            raise _gone(shown.take([number]), recorded[[number]])
+            raise _missing_rows_error(in_sheet.take([number]), recorded[[number]])
         rows[row] = None
     return np.array([*rows])
 
 
-def _gone(texts: pa.Array, recorded: np.ndarray) -> ModaError:
+def _missing_rows_error(texts: pa.Array, recorded: np.ndarray) -> ModaError:
     return ModaError(
         f"The table has no row for {len(texts):,} of the sample's texts, such as row_id "
         f"{recorded[0] + 1}: {listed([texts[0].as_py()])}. Give the table that the sample was "
@@ -247,11 +261,13 @@ def _candidates(
     return found
 
 
-def _is_damaged(shown: pa.Array, due: pa.Array) -> Bool[np.ndarray, " n"]:
-    """Which cells a spreadsheet or a wrong encoding may have made of the texts that are due."""
-    plain, plain_due = (pc.replace_substring_regex(c, "[^A-Za-z0-9]+", "") for c in (shown, due))
-    same_ascii = pc.and_(pc.equal(plain, plain_due), pc.not_equal(plain, ""))
-    return np.asarray(pc.or_(same_ascii, pc.match_substring_regex(shown, _DESTROYED)))
+def _is_damaged(in_sheet: pa.Array, in_table: pa.Array) -> Bool[np.ndarray, " n"]:
+    """Which cells a spreadsheet or a wrong encoding may have made of the texts in the table."""
+    plain, plain_in_table = (
+        pc.replace_substring_regex(c, "[^A-Za-z0-9]+", "") for c in (in_sheet, in_table)
+    )
+    same_ascii = pc.and_(pc.equal(plain, plain_in_table), pc.not_equal(plain, ""))
+    return np.asarray(pc.or_(same_ascii, pc.match_substring_regex(in_sheet, _DESTROYED)))
 
 
 def _by_size(table: pa.Table) -> list[str]:

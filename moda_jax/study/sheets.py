@@ -42,7 +42,7 @@ class Plan:
     Attributes:
         rows: The size of the table.
         by: The columns whose groups are the strata.
-        fingerprint: That of the table's texts. It is no part of what makes two samples one.
+        checksum: The table's `checksum_of_texts`. It is no part of what makes two samples one.
         is_resorted: Whether the sample was extended after the table was sorted anew, so that its
             rows no longer follow from the seed.
     """
@@ -50,11 +50,11 @@ class Plan:
     seed: int
     rows: int
     by: tuple[str, ...] = ()
-    fingerprint: str | None = field(default=None, compare=False)
+    checksum: str | None = field(default=None, compare=False)
     is_resorted: bool = False
 
     def __str__(self) -> str:
-        texts = f" (texts {self.fingerprint})" if self.fingerprint else ""
+        texts = f" (texts {self.checksum})" if self.checksum else ""
         by = f" by {' & '.join(self.by)}" if self.by else ""
         return f"seed {self.seed} of {self.rows} {'re-sorted ' * self.is_resorted}rows{texts}{by}"
 
@@ -65,11 +65,9 @@ class Plan:
         )
         if not (found := re.fullmatch(pattern, text.strip(), re.IGNORECASE | re.DOTALL)):
             return None
-        seed, rows, resorted, fingerprint, by = found.groups()
+        seed, rows, resorted, checksum, by = found.groups()
         columns = tuple(by.split(" & ")) if by else ()
-        return Plan(
-            int(seed), int(rows), columns, fingerprint and fingerprint.lower(), bool(resorted)
-        )
+        return Plan(int(seed), int(rows), columns, checksum and checksum.lower(), bool(resorted))
 
     def strata(self, table: pa.Table) -> tuple[list[str], Int[np.ndarray, " rows"]]:
         return grouped_by(table, self.by) if self.by else (["all"], np.zeros(len(table), int))
@@ -89,8 +87,13 @@ class Returned:
 
     def answers(self, label_column: str) -> Answers:
         columns = (text_of(sheet, label_column, "label_column") for sheet in self.sheets)
-        plan = str(replace(self.plan, fingerprint=None))
-        return Answers(self.draws, [*map(without_formula_guards, columns)], True, plan)
+        plan = str(replace(self.plan, checksum=None))
+        return Answers(
+            self.draws,
+            [*map(without_formula_guards, columns)],
+            "skipped above the last label",
+            plan,
+        )
 
 
 def sample_table(
@@ -155,9 +158,7 @@ def read_samples(
             found = rows_by_id(copied, table, id_column, text_columns)
         else:
             content = without_columns(table, [label_column])
-            found = rows_with_content(
-                copied, content, positions, own_plan.fingerprint, text_columns
-            )
+            found = rows_with_content(copied, content, positions, own_plan.checksum, text_columns)
         recorded[numbers], rows[numbers] = (
             positions,
             np.where(rows[numbers] < 0, found, rows[numbers]),
@@ -181,13 +182,13 @@ def read_samples(
             f"Rows were deleted from the sample ({DRAW} {np.argmin(present) + 1}), and the table "
             "has been sorted anew, so they cannot be found. Put them back, with no label."
         )
-    elif len(np.unique(rows)) < count or not _take_turns(strata[rows], strata[order]):
+    elif len(np.unique(rows)) < count or not _has_planned_sizes(strata[rows], strata[order]):
         raise _not_as_drawn()
     return Returned(plan, Draws.stratified(strata, rows), ordered, follows_seed)
 
 
-def _take_turns(drawn: Int[np.ndarray, " n"], planned: Int[np.ndarray, " n"]) -> bool:
-    """Whether the drawn rows' strata have the sizes that taking turns gives."""
+def _has_planned_sizes(drawn: Int[np.ndarray, " n"], planned: Int[np.ndarray, " n"]) -> bool:
+    """Whether each stratum has as many drawn rows as the plan gives it, to within one."""
     size = max(drawn.max(), planned.max()) + 1
     return bool(abs(np.bincount(drawn, None, size) - np.bincount(planned, None, size)).max() <= 1)
 

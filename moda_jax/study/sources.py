@@ -15,7 +15,7 @@ from moda_jax.io.tables.columns import column_key, has_columns, text_of
 from moda_jax.io.tables.frames import cells_of
 from moda_jax.io.tables.reading import is_table
 from moda_jax.io.tables.writing import without_formula_guards
-from moda_jax.study.draws import Draws, Stated
+from moda_jax.study.draws import Draws, StatedProbabilities
 from moda_jax.study.labels import Answers
 from moda_jax.study.rows import rows_by_id
 from moda_jax.study.sheets import PROBABILITY, is_sample, read_samples, read_sheet
@@ -81,11 +81,15 @@ def _joined(
         line = positions_in(pa.array(np.arange(len(table))), pa.array(listed_rows))
         stated = pa.table({name: in_files.take(pa.array(line, mask=line < 0))})
     stated = stated_in(table if stated is None else stated, probability_column)
-    return Answers(draws, cells, in_order=len(offered) < len(table), stated=stated)
+    return Answers(
+        draws, cells, "skipped" if len(offered) < len(table) else "not drawn", stated=stated
+    )
 
 
-def stated_in(table: pa.Table, probability_column: str | None) -> Stated | None:
+def stated_in(table: pa.Table, probability_column: str | None) -> StatedProbabilities | None:
     name = probability_column or PROBABILITY
     if probability_column or has_columns(table, [name]):
-        return Stated(name, text_of(table, name, "probability_column"), bool(probability_column))
+        return StatedProbabilities(
+            name, text_of(table, name, "probability_column"), bool(probability_column)
+        )
     return None

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import re
+from itertools import chain
+
 import numpy as np
 import pyarrow as pa
 
 from moda_jax.arrow import pc
 from moda_jax.shapes import Bool, Int, UInt64
 from moda_jax.text.hashing import mixed, word_hashes
-from moda_jax.text.ragged import Ragged
+from moda_jax.text.ragged import Ragged, offsets_of
 from moda_jax.text.tokens import Tokens
 
 # Shorter runs are mostly stock phrases. `experiments.accuracy` shows what this length costs.
 QUOTED_WORDS, _FEWEST_QUOTED_WORDS = 6, 3
+# Two characters of Chinese or Japanese, four of Thai, Lao, Burmese or Khmer, or anything else.
+_IDEOGRAPHIC, _UNSPACED = r"\u3040-\u30ff\u3400-\u9fff", r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+_PIECE = re.compile(rf"[{_IDEOGRAPHIC}]{{1,2}}|[{_UNSPACED}]{{1,4}}|[^{_IDEOGRAPHIC}{_UNSPACED}]+")
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -54,8 +60,38 @@ def copied_words(
     copied = np.repeat(is_copy, documents.lengths)
     # Decoration comes and goes in copies, and must not break a run of words.
     is_plain = (~_is_decoration(tokens.words))[documents.values]
-    copied[is_plain] |= quoted_words(documents.keep(is_plain))
+    # What follows a retweet's mark is a text of its own, however short.
+    is_retweet = np.asarray(pc.equal(tokens.words, "rt"))[documents.values]
+    offsets = np.union1d(documents.offsets, np.flatnonzero(is_retweet))
+    plain = Ragged(documents.values, offsets).keep(is_plain)
+    if (pieces := _pieces_of_clauses(tokens.words)) is None:
+        copied[is_plain] |= quoted_words(plain)
+    else:
+        running = pieces.take(plain.values)
+        quoted = quoted_words(Ragged(running.values, running.offsets[plain.offsets]))
+        copied[is_plain] |= Ragged(quoted, running.offsets).sums()
     return copied
+
+
+def _pieces_of_clauses(words: pa.Array) -> Ragged | None:
+    """Each word as numbered pieces of about a word's length, or `None` if each is one piece.
+
+    In a script without spaces, what `tokenize` takes for a word is a whole clause.
+    """
+    candidates = np.flatnonzero(np.asarray(pc.invert(pc.string_is_ascii(words))))
+    split = {
+        n: _PIECE.findall(word)
+        for n, word in zip(candidates, words.take(candidates).to_pylist(), strict=True)
+    }
+    split = {number: pieces for number, pieces in split.items() if len(pieces) > 1}
+    if not split:
+        return None
+    lengths = np.ones(len(words), int)
+    lengths[[*split]] = [*map(len, split.values())]
+    values = np.repeat(np.arange(len(words)), lengths)
+    numbers = pa.array([*chain(*split.values())]).dictionary_encode().indices.to_numpy()
+    values[np.repeat(lengths > 1, lengths)] = len(words) + numbers
+    return Ragged(values, offsets_of(lengths))
 
 
 def quoted_words(documents: Ragged) -> Bool[np.ndarray, " total"]:

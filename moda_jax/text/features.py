@@ -19,6 +19,7 @@ from moda_jax.text.selection import (
     candidate_terms,
     document_frequencies,
     is_excluded,
+    is_or_holds,
 )
 from moda_jax.text.tokens import Tokens
 from moda_jax.text.vocabulary import Vocabulary, positions_in
@@ -96,7 +97,10 @@ def learn_featuriser(
     distinct = first_copies(text_keys(tokens))
     copied = Tokens(tokens.words, tokens.documents.keep(copied_words(tokens, distinct)))
     frequencies, sources = document_frequencies(counts, distinct, candidates.count(copied))
-    kept = np.flatnonzero(sources >= MIN_DOCUMENTS)[: rules.max_terms]
+    # A quoted word must not get in as half of a pair, beside "RT" or "!".
+    is_rare = sources < MIN_DOCUMENTS
+    is_rare |= is_or_holds(candidates.terms, candidates.terms.filter(is_rare))
+    kept = np.flatnonzero(~is_rare)[: rules.max_terms]
     weights = np.ones(len(candidates), np.float32)
     if rules.weighting == "tfidf":
         rarity = 1 + np.log((1 + len(distinct)) / (1 + frequencies))

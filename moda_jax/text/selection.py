@@ -134,6 +134,11 @@ def is_excluded(
     """Mark every word of the excluded entries, with its stems and its pairs."""
     words = tokenize(pa.array(excluded, pa.string()), tokenizer).words.to_pylist()
     stems = [word[: end + 1] + "*" for word in words for end in range(len(word))]
+    return is_or_holds(terms, pa.array([*words, *stems], pa.string()))
+
+
+def is_or_holds(terms: pa.Array, banned: pa.Array) -> Bool[np.ndarray, " terms"]:
+    """Mark the banned terms, and the pairs that hold one."""
     halves = pc.split_pattern(terms, " ")
-    banned = pc.is_in(halves.values, pa.array([*words, *stems], pa.string()))
-    return np.isin(np.arange(len(terms)), pc.list_parent_indices(halves).filter(banned))
+    holders = pc.list_parent_indices(halves).filter(pc.is_in(halves.values, banned))
+    return np.bincount(holders.to_numpy(), minlength=len(terms)) > 0

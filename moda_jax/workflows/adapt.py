@@ -43,12 +43,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-_IF_SEEN = (
-    "Use a model that was trained without them: `adapt` learns from the labels itself, out of "
-    "fold. Or label a new sample, drawn with another --seed."
-)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Adaptation:
     """The adapted `bundle`, the `estimates` as in `estimates.json`, and the `predictions`."""
@@ -152,7 +146,7 @@ def adapt(
     found = answers.labels(model.variable, seed)
     sampled = model.instrument.inputs(take_rows(table, found.answered.draws.rows), text_columns)
     keys = _keys_of(sampled)
-    refuse_seen_texts(model.trained_on, keys, _IF_SEEN)
+    refuse_seen_texts(model.trained_on, keys)
     chosen = read_train_labels(
         train_labels, model.instrument, table, found, text_columns, label_column
     )
@@ -175,7 +169,7 @@ def adapt(
         doubts = evidence_of_selection(
             answers, found.draws, adapted, unlabelled, text_columns, groups and groups[1], seed
         )
-    if len(found) and not doubts and not model.trained_on:
+    if len(found) and not doubts:
         refuse_seen_scores(model, adapted, table, found.draws)
 
     settings = Settings(

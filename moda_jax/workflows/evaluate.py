@@ -12,18 +12,19 @@ import pyarrow as pa
 from moda_jax.adapting.checks.seen import refuse_seen_texts
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, check_level, check_seed, listed
-from moda_jax.estimands.metrics import confusion_matrix, metrics
-from moda_jax.io.tables.columns import Names, has_columns, split_names, texts_of
+from moda_jax.estimands.metrics import confusion_matrix, metrics_with_gaps
+from moda_jax.io.tables.columns import Names, has_columns, numbers_of, split_names
 from moda_jax.io.tables.frames import Data, aligned, cells_of
 from moda_jax.io.tables.reading import read_table
 from moda_jax.runtime.progress import track
-from moda_jax.shapes import Int, UInt64
+from moda_jax.shapes import Bool, Float, Int, UInt64
 from moda_jax.stats.design import Design
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
 from moda_jax.study.names import BLANK, ClassNames, label_key
 from moda_jax.study.rows import keys_of_rows
-from moda_jax.study.sheets import is_sample, plan_of
+from moda_jax.study.sheets import DRAW, is_sample, plan_of
 from moda_jax.study.sources import stated_in
+from moda_jax.text.copies import copy_groups
 from moda_jax.workflows.load import BundleLike, load
 
 # A text that stands more often than this is a common one, and not one row for each annotator.
@@ -64,43 +65,64 @@ def evaluate(
     truth = first.variable.parse(
         cells_of(table, aligned(labels, data), label_column, "label_column")
     )
-    table, truth = table.filter(truth != BLANK), truth[truth != BLANK]
-    if not len(truth):
+    if (truth == BLANK).all():
         raise ModaError(f"No row has a label in {label_column!r}. Check --label_column.")
+    is_drawn = truth != BLANK
+    if is_sample(table):  # Blank rows above the last label were skipped, and may be the hard ones.
+        order = numbers_of(table, DRAW)
+        is_drawn |= order < np.nanmax(order, where=is_drawn, initial=0)
+    table, truth = table.filter(is_drawn), truth[is_drawn]
+    labelled = truth != BLANK
 
     copies = np.ones(len(truth))
     if has_columns(table, text_columns):
         keys = keys_of_rows(table, text_columns)
         for model in filter(None, (first, second)):
-            _refuse_if_seen(model, keys, table)
+            _refuse_if_seen(model, keys[labelled], table)
         if not is_sample(table):  # One row for each annotator, say, is still one text.
-            texts = texts_of(table, text_columns).dictionary_encode().indices.to_numpy()
-            copies = np.minimum(np.bincount(texts)[texts], _MOST_ANNOTATORS)
+            groups = copy_groups(keys)
+            copies = np.minimum(np.bincount(groups)[groups], _MOST_ANNOTATORS)
     stated = stated_in(table, probability_column)
     chances = stated.probabilities(np.arange(len(table))) if stated else np.ones(len(table))
     design = Design.unlimited(chances, copies)
 
     def measured(predicted: np.ndarray) -> dict[str, Any]:
-        found = metrics(truth, predicted, first.classes, design, level)
-        confusion = confusion_matrix(truth, predicted, len(first.classes)).tolist()
-        return msgspec.to_builtins(found) | {"confusion": confusion}
+        designs = design.of_subgroup(labelled), design
+        found = metrics_with_gaps(truth, predicted, first.classes, designs, level)
+        confusion = confusion_matrix(truth[labelled], predicted[labelled], len(first.classes))
+        return msgspec.to_builtins(found) | {"confusion": confusion.tolist()}
 
     predicted = _predicted(first, table, text_columns)
-    result = {"rows": len(truth), "level": level, **measured(predicted)}
+    counts = {"rows": int(labelled.sum()), "skipped": int((~labelled).sum())}
+    result = {**counts, "level": level, **measured(predicted)}
     if second:
         renumber = first.variable.parse(pa.array(second.classes))
         other = renumber[_predicted(second, table, text_columns)]
-        only_first = round(((predicted == truth) & (other != truth)) @ (1 / copies))
-        only_second = round(((predicted != truth) & (other == truth)) @ (1 / copies))
-        size = max(round((1 / copies).sum()), only_first + only_second)
         result["against"] = measured(other)
-        result["mcnemar"] = {
-            "only_bundle_right": only_first,
-            "only_against_right": only_second,
-            "p": float(mcnemar_p(only_first, only_second)),
-            "power": mcnemar_power(only_first, only_second, size, 1 - level, seed),
-        }
+        result["mcnemar"] = _mcnemar(
+            predicted == truth, other == truth, labelled / copies, level, seed
+        )
     return result
+
+
+def _mcnemar(
+    first: Bool[np.ndarray, " rows"],
+    second: Bool[np.ndarray, " rows"],
+    counts_as: Float[np.ndarray, " rows"],
+    level: float,
+    seed: int,
+) -> dict[str, Any]:
+    """From the rows that each model gets right, and the share of a text that each row is."""
+    only_first, only_second = (
+        round(float(each @ counts_as)) for each in (first > second, second > first)
+    )
+    size = max(round(counts_as.sum()), only_first + only_second, 1)
+    return {
+        "only_bundle_right": only_first,
+        "only_against_right": only_second,
+        "p": float(mcnemar_p(only_first, only_second)),
+        "power": mcnemar_power(only_first, only_second, size, 1 - level, seed),
+    }
 
 
 def _refuse_if_seen(model: Bundle, keys: UInt64[np.ndarray, " rows"], table: pa.Table) -> None:

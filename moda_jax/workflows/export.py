@@ -18,7 +18,7 @@ from moda_jax.workflows.load import ADAPTATION_KEY, SKETCHES_KEY, BundleLike, lo
 if TYPE_CHECKING:
     import pandas as pd
 
-# The last marks a folder as an earlier export, which may be replaced.
+# The last is written last, and shows that the folder is whole.
 TRANSFORMERS_FILES = (
     *("model.safetensors", "tokenizer.json", "tokenizer_config.json", "config.json"),
     "MODA.md",

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from moda_jax.adapting.checks.seen import refuse_seen_texts
+from moda_jax.arrow import take_rows
 from moda_jax.errors import ModaError, check_level, check_seed, listed
 from moda_jax.io.tables.columns import Names, split_names, texts_of
 from moda_jax.io.tables.frames import Data
@@ -19,7 +21,7 @@ from moda_jax.stats.design import draw_order, planned_design
 from moda_jax.stats.intervals import wilson
 from moda_jax.study.draws import Draws
 from moda_jax.study.names import ClassNames
-from moda_jax.study.rows import fingerprint_of_texts
+from moda_jax.study.rows import checksum_of_texts, keys_of_rows
 from moda_jax.study.sheets import Plan, read_samples, read_sheet, sample_table, with_added_columns
 from moda_jax.workflows.load import BundleLike, load
 
@@ -54,6 +56,12 @@ class Sample:
     def rows(self) -> pd.DataFrame:
         """`table` as a data frame. Fill in its label column, and give it to `adapt`."""
         return self.table.to_pandas()
+
+    @property
+    def edited_rows(self) -> pa.Table | None:
+        """`rows`, if the caller has changed them."""
+        is_edited = "rows" in vars(self) and not self.rows.equals(self.table.to_pandas())
+        return read_table(self.rows) if is_edited else None
 
     def __repr__(self) -> str:
         return f"<Sample: {self.expected.drawn:,} of {self.expected.rows:,} rows>"
@@ -95,7 +103,7 @@ def sample(
     check_seed(seed)
     if n < 1:
         raise ModaError(f"--n cannot be {n}. Draw at least one row.")
-    names = () if bundle is None else load(bundle, classes=classes).classes
+    model = None if bundle is None else load(bundle, classes=classes)
     text_columns, by = split_names(text_column), tuple(split_names(by))
     table = read_table(data, [*text_columns, *by])
     texts_of(table[:0], text_columns)  # Coders need something to read.
@@ -113,13 +121,17 @@ def sample(
             raise ModaError(f"The sample has {len(labels):,} rows already. --n is the new total.")
         if not earlier.follows_seed:
             plan = replace(plan, seed=(plan.seed + 1) % 2**32, is_resorted=True)
-    plan = replace(plan, fingerprint=fingerprint_of_texts(table, text_columns))
+    plan = replace(plan, checksum=checksum_of_texts(table, text_columns))
     groups, strata = plan.strata(table)
     sizes = np.bincount(strata)
     if plan.by and n < (fewest := np.minimum(sizes, 2).sum()):
         raise ModaError(f"{len(groups):,} groups need two rows each. Give --n={fewest} or more.")
 
     drawn = draw_order(strata, plan.seed, earlier and earlier.draws.rows)[:n]
+    if (
+        model and model.trained_on
+    ):  # Before anybody spends hours on labels that `adapt` would refuse.
+        refuse_seen_texts(model.trained_on, keys_of_rows(take_rows(table, drawn), text_columns))
     labels += [""] * (len(drawn) - len(labels))
     rows = sample_table(table, plan, Draws.stratified(strata, drawn), label_column, labels)
     if earlier is not None:
@@ -133,7 +145,7 @@ def sample(
     return Sample(
         rows,
         label_column,
-        names,
+        model.classes if model else (),
         expectation(sizes, len(drawn)),
         dict(zip(groups, by_group, strict=True)) if plan.by else {},
         is_extended=earlier is not None,

@@ -45,12 +45,13 @@ def save(
     if isinstance(result, Bundle):
         write_bundle_folder(path, result.stored(), model_card(result))
     elif isinstance(result, Sample):
+        edited, untouched = result.edited_rows, None if result.is_extended else "result"
         write_table(
             path,
-            [result.table],
+            [result.table if edited is None else edited],
             guard_formulas=True,
             to_fill_in={result.label_column: result.classes},
-            stamp_as=None if result.is_extended else "result",
+            stamp_as=untouched if edited is None else "sheet",
         )
     elif isinstance(result, ModelFiles):
         with staged_folder(path, TRANSFORMERS_FILES) as folder:

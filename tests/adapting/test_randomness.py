@@ -64,6 +64,12 @@ def test_whole_documents(bundle, target, shown_by, share_of_each):
     assert_withheld(measured(bundle, table), shown_by)
 
 
+def test_all_the_rows_with_some_flag(bundle, target):
+    is_flagged = np.random.default_rng(0).random(len(target)) < 0.08
+    table = labelled_where(target.assign(mentions_tax=1 * is_flagged), is_flagged)
+    assert_withheld(measured(bundle, table), "'mentions_tax'")
+
+
 def test_random_rows_pass_beside_columns_that_record_the_labelling(bundle, target):
     repeats = target.assign(document=target.index // 12, text=target["text"][:500].tolist() * 3)
     for seed in range(15):
@@ -109,16 +115,17 @@ def test_intervals_cover_under_unequal_chances(bundle, target):
     assert (np.mean(hits, 0) > 0.86).all()
 
 
-def test_rows_that_had_no_chance_could_be_anything(bundle, target):
+@pytest.mark.parametrize("none", [0, None])
+def test_rows_that_had_no_chance_could_be_anything(bundle, target, none):
     table = partly_labelled(target[:1000])
-    table = pd.concat([table.assign(chance=0.25), target[1000:].assign(label=None, chance=0)])
+    table = pd.concat([table.assign(chance=0.25), target[1000:].assign(label=None, chance=none)])
     share = measured(bundle, table, probability_column="chance").estimates["shares"]["positive"]
     assert 1 / 3 < share["high"] - share["low"] < 0.45
 
 
 @pytest.mark.parametrize(
     ("chance", "message"),
-    [(6, "has 6. If those are weights"), (None, "has none"), (0.9, "stand for 278 rows")],
+    [(6, "has 6. If those are weights"), (None, "has none"), (0.3, "stand for 833 rows")],
 )
 def test_impossible_probabilities_are_refused(bundle, target, chance, message):
     with pytest.raises(ModaError, match=message):

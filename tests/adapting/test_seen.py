@@ -93,6 +93,30 @@ def test_answers_beside_another_models_scores_are_not_blamed(model, table, targe
     assert moda_jax.adapt(None, scored, sheet, prediction_column="llm").estimates["corrected"]
 
 
+def test_texts_that_were_cleaned_up_before_training(table, sheet):
+    cleaned = sheet[["text", "label"]].assign(text=sheet["text"].str.split(n=1).str[1])
+    with pytest.raises(ModaError, match=f"{SEEN} the labelled rows: their scores"):
+        moda_jax.adapt(moda_jax.train(cleaned), table, sheet)
+
+
+def test_sample_refuses_before_anybody_labels(bundle, source):
+    with pytest.raises(ModaError, match="take the model's training rows out"):
+        moda_jax.sample(source, bundle=bundle)
+
+
+@pytest.mark.parametrize("columns", [{"prediction_column": "llm"}, {"score_columns": "p_positive"}])
+def test_adapts_own_predictions_can_be_adapted_again(table, target, sheet, columns):
+    answered = table.assign(llm=target["label"].where(target.index % 4 > 0, "positive"))
+    for seed in range(4):
+        first = moda_jax.adapt(None, answered, sheet, prediction_column="llm", seed=seed)
+        assert moda_jax.adapt(None, first.predictions, sheet, **columns).estimates["corrected"]
+
+
+def test_bare_answers_that_are_nearly_all_right_are_doubted(table, target, sheet):
+    found = moda_jax.adapt(None, table.assign(llm=target["label"]), sheet, prediction_column="llm")
+    assert "trained or prompted on these labels" in found.estimates["warnings"][0]
+
+
 def test_another_programs_scores(table, sheet):
     peer = make_pipeline(TfidfVectorizer(), LogisticRegression(C=100))
     peer.fit(sheet["text"], sheet["label"])

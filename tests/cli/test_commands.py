@@ -53,7 +53,7 @@ def test_adapt_writes_the_contracts_files(moda, bundle_path, data):
         == {"estimate", "low", "high"}
     )
     assert estimates["groups"]["tweets"]["shares"] == estimates["shares"]
-    assert f"Warning: {estimates['warnings'][0]}" in run.out
+    assert f"Note: {estimates['notes'][0]}" in run.out
 
     earlier = {path: path.read_bytes() for path in Path("out").rglob("*.*")}
     assert moda("adapt --flagfile=flags.txt --out=out --by=domain").status == 0

@@ -1,6 +1,5 @@
 """No command replaces what a person may have typed."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -88,14 +87,20 @@ def test_an_edited_file_of_an_earlier_output(run, name):
     assert_refused(run, adapt, f"out/{name}")
 
 
-def test_a_copy_without_its_times_is_replaced_until_it_is_edited(bundle, bundle_path, tmp_path):
-    for name in ("copy", "edited"):
-        shutil.copytree(bundle_path, tmp_path / name, copy_function=shutil.copyfile)
-    moda_jax.save(bundle, tmp_path / "copy")
-    later = (tmp_path / "edited" / "README.md").stat().st_mtime + 600
-    os.utime(tmp_path / "edited" / "README.md", (later, later))
-    with pytest.raises(ModaError, match="README.md of its own"):
-        moda_jax.save(bundle, tmp_path / "edited")
+def test_a_copy_is_replaced_only_if_it_kept_its_times(bundle, bundle_path, tmp_path):
+    moda_jax.save(bundle, shutil.copytree(bundle_path, tmp_path / "exact"))
+    plain = shutil.copytree(bundle_path, tmp_path / "plain", copy_function=shutil.copyfile)
+    with pytest.raises(ModaError, match="no longer just as Moda wrote it"):
+        moda_jax.save(bundle, plain)
+
+
+def test_labels_typed_into_a_samples_rows_are_saved_and_kept(target, tmp_path):
+    sample = moda_jax.sample(target, 20)
+    sample.rows["label"] = "positive"
+    moda_jax.save(sample, tmp_path / "s.csv")
+    assert {*pd.read_csv(tmp_path / "s.csv")["label"]} == {"positive"}
+    with pytest.raises(ModaError, match="may hold labels"):
+        moda_jax.save(moda_jax.sample(target, 20), tmp_path / "s.csv")
 
 
 def test_a_file_that_is_saved_while_the_command_runs(tmp_path):

@@ -30,10 +30,11 @@ def test_a_csv_for_people_guards_formulas(tmp_path):
 
 
 def test_a_failed_write_keeps_the_earlier_file(tmp_path):
-    (tmp_path / "t.xlsx").write_text("earlier")
+    write_table(tmp_path / "t.xlsx", [pa.table({"text": ["earlier"]})])
+    earlier = (tmp_path / "t.xlsx").read_bytes()
     with pytest.raises(ModaError, match="32,767 characters"):
         write_table(tmp_path / "t.xlsx", [pa.table({"text": ["x" * 40_000]})])
-    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("t.xlsx", "earlier")]
+    assert [(each.name, each.read_bytes()) for each in tmp_path.iterdir()] == [("t.xlsx", earlier)]
 
 
 def test_a_workbook_has_no_time_of_writing(tmp_path):

@@ -30,7 +30,7 @@ ESTIMATES = {
     "shares": {"negative": interval(0.31), "other": interval(0.69)},
     "baseline": {"answer": "other", "accuracy": 0.69, "beaten": True},
     "confusion": [[50, 28], [27, 145]],
-    "metrics": {"after": {}},
+    "metrics": {"after": {"recall": {"negative": interval(0.64), "other": interval(0.84)}}},
 }
 
 
@@ -42,7 +42,10 @@ def test_the_headline():
 
 
 def test_the_headline_gives_precision_and_recall_of_a_rare_class():
-    after = {"precision": {"hate": interval(0.5)}, "recall": {"hate": interval(0.25)}}
+    after = {
+        "precision": {"hate": interval(0.5)},
+        "recall": {"hate": interval(0.25), "other": interval(0.95)},
+    }
     rare = {
         "shares": {"hate": interval(0.05), "other": interval(0.95)},
         "confusion": [[3, 9], [3, 235]],

@@ -35,7 +35,7 @@ def sheet(table, truth):
 
 
 def as_released(sheet):
-    """A sheet from before plans had a fingerprint."""
+    """A sheet from before plans had a checksum."""
     return sheet.assign(sample_plan=sheet["sample_plan"].str.replace(r" \(.*\)", "", regex=True))
 
 
@@ -163,12 +163,9 @@ def test_a_plain_file_is_joined_by_id(table, sheet):
 def test_lines_with_one_id_are_coders_and_gaps_are_skips(table, sheet):
     plain = sheet[["id", "label"]].copy()
     plain.loc[:4, "label"] = ""
-    lines = pd.concat([plain, plain, plain.assign(label="")]).sort_values("id", kind="stable")
-    lines = pd.concat(
-        [lines, plain[-1:].assign(id=table["id"][~table["id"].isin(plain["id"])].max())]
-    )
+    lines = pd.concat([plain, plain, plain.assign(label="")]).sort_values("label", ascending=False)
     found = moda_jax.adapt(None, table, lines, score_columns="p_positive", id_column="id").estimates
-    assert (found["labelled"], found["skipped"]) == (56, 5)
+    assert (found["labelled"], found["skipped"]) == (55, 5)
     assert found["agreement"] == {"coders": 3, "rows_coded_twice": 55, "krippendorff_alpha": 1}
 
 

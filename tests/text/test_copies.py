@@ -10,12 +10,15 @@ from moda_jax.text.ragged import Ragged, offsets_of
 from tests import corpora
 
 SECRET = "my neighbour Ottokar Blimvist of Yarrowby Close has shingles and will not tell a soul"
-LEAKS = "otto|blim|yarr|shin"
+CHINESE = "我的邻居住在长安街得了带状疱疹，他不想让任何人知道这件事情的经过"
+LEAKS = "otto|blim|yarr|shin|邻居"
 COPIES = {
     "cut-off retweets": [SECRET, f"RT @a: {SECRET[:-9]}…", f"RT @abcdefg: {SECRET[:-15]}…"],
     "cut inside the name": [f"so I hear that {SECRET}"[:end] for end in (None, 42, 41)],
     "quotations": [f"{word}: “{SECRET}” {word} indeed" for word in corpora.WORDS[:12]],
     "a short text": [f"{w}Ottokar has shingles{w[::-1]}" for w in ("", " wow ", " no way ")],
+    "short retweets alone": [f"{w} RT @a: Ottokar Blimvist has shingles" for w in "xyz"],
+    "a script without spaces": [CHINESE, f"RT @a: {CHINESE[:-3]}…", f"RT @ab: {CHINESE[:-6]}…"],
     "with other emoji": [SECRET.replace("of", face) + face * n for n, face in enumerate("😀😡!")],
 }
 

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,9 +71,10 @@ def test_refusals_and_typos_do_not_pass_for_classes(scored):
     assert unlabelled.bundle.classes == ("no", "yes")
     result = moda_jax.adapt(None, table, prediction_column="llm", classes="yes:yes,no:no")
     assert result.bundle.classes == ("no", "yes")
-    table.loc[0, "label"] = "yess"
-    with pytest.raises(ModaError, match="'yess' are not among"):
-        moda_jax.adapt(None, table, prediction_column="llm")
+    for slip in ("yess", "y", "?", "skip"):
+        table.loc[0, "label"] = slip
+        with pytest.raises(ModaError, match=f"'{re.escape(slip)}' are not among"):
+            moda_jax.adapt(None, table, prediction_column="llm")
 
 
 def test_a_language_models_spellings_are_the_coders_classes(scored, tmp_path):

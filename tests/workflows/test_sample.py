@@ -176,6 +176,14 @@ def test_evaluate_weights_a_stratified_sample(bundle, table, target):
     assert moda_jax.evaluate(bundle, rows)["accuracy"]["estimate"] == pytest.approx(expected)
 
 
+def test_evaluate_allows_for_a_sheets_skipped_rows(bundle, labels):
+    is_wrong = moda_jax.predict(bundle, labels)["prediction"] != labels["label"]
+    skipping = labels.assign(label=labels["label"].mask(is_wrong & (labels["draw_order"] < 240)))
+    found = moda_jax.evaluate(bundle, skipping[::-1])
+    assert found["skipped"] == skipping["label"].isna().sum()
+    assert found["accuracy"]["low"] < 1 - is_wrong.mean() < 0.9 < found["accuracy"]["estimate"]
+
+
 def test_labels_for_other_rows_are_refused(bundle, table, target, labels):
     cases = {
         "all its columns": (table, labels.assign(text=labels["text"].to_numpy()[::-1])),

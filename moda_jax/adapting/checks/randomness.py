@@ -12,6 +12,7 @@ from moda_jax.adapting.adaptation import Adapted
 from moda_jax.arrow import take_rows
 from moda_jax.errors import listed
 from moda_jax.io.tables.columns import (
+    MISSING_MARKS,
     as_text,
     column_key,
     has_columns,
@@ -33,6 +34,7 @@ _NEIGHBOURHOODS = (4, 32, 256)
 _MOST_KINDS = 1000
 # Moda's own output differs between labelled rows and others by design.
 _ADDED_COLUMN = re.compile(r"(?:input_)*(?:p|corrected)_.+")
+_ABOUT_LABELLING = re.compile("(?i)annot|batch|coded|coder|done|drawn|gold|label|sampl|split|train")
 
 # A p-value, and what it shows if it is small.
 Test = tuple[float, str]
@@ -97,9 +99,7 @@ def evidence_of_selection(
 def _tests_of_column(name: str, cells: pa.Array, is_drawn: Bool[np.ndarray, " rows"]) -> list[Test]:
     cells = cells.fill_null("")
     kinds = _kinds(cells)
-    # A column such as `coder` or `notes` is filled in because a row was labelled.
-    is_usual = kinds == np.bincount(kinds[~is_drawn]).argmax()
-    if is_usual.all() or (is_usual[~is_drawn].mean() > 0.9 and is_drawn[~is_usual].mean() > 0.8):
+    if not kinds.any() or _records_labelling(name, cells, kinds, is_drawn):
         return []
     values = len(np.unique(kinds[is_drawn]))
     clumps = f"they come in clumps, from only {values:,} of the values of {listed([name])}"
@@ -111,6 +111,17 @@ def _tests_of_column(name: str, cells: pa.Array, is_drawn: Bool[np.ndarray, " ro
         numbers = numbers_of(pa.table({"cells": cells}), "cells")
         tests.append((different_p(np.nan_to_num(numbers), is_drawn), differs))
     return tests
+
+
+def _records_labelling(name: str, cells: pa.Array, kinds: np.ndarray, is_drawn: np.ndarray) -> bool:
+    """Whether a column, such as `coder` or `done`, is filled in or set because a row was labelled.
+
+    A flag of any other name that marks just the labelled rows may be what they were chosen by.
+    """
+    is_usual = kinds == np.bincount(kinds[~is_drawn]).argmax()
+    marks_labelled = is_usual[~is_drawn].mean() > 0.9 and is_drawn[~is_usual].mean() > 0.8
+    is_blank = cells[int(is_usual.argmax())].as_py().strip() in ("", *MISSING_MARKS)
+    return bool(marks_labelled and (is_blank or _ABOUT_LABELLING.search(name)))
 
 
 def _kinds(cells: pa.Array) -> Int[np.ndarray, " rows"]:

@@ -12,63 +12,81 @@ from moda_jax.arrow import take_rows
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError
 from moda_jax.instruments.columns import Columns
-from moda_jax.io.tables.columns import has_columns, is_number, numbers_of, text_of
+from moda_jax.io.tables.columns import column_key, has_columns, is_number, numbers_of, text_of
 from moda_jax.shapes import Float, UInt64
 from moda_jax.stats.randomness import higher_p
 from moda_jax.study.draws import Draws
 from moda_jax.study.sketch import Sketch, marks_in
 
-# The chance that each check refuses labels that the model never saw. A sketch's evidence is the
-# stronger, so it can afford the smaller one. `experiments.slips` shows what they find.
-_FALSE_ALARM_OF_SKETCH, _FALSE_ALARM_OF_SCORES = 2e-5, 1e-4
+# The chance that each check refuses labels that the model never saw. A model with a sketch has
+# both, and so can afford smaller ones. `experiments.slips` shows what they find.
+_FALSE_ALARM_WITH_SKETCH, _FALSE_ALARM_WITHOUT = 2e-5, 1e-4
+_FIX = (
+    "Use a model that was trained without them: `adapt` learns from the labels itself, out of "
+    "fold. Or take the model's training rows out of the table, and label a new sample of the rest."
+)
 _LEAST_SHARE_ALIKE = 0.99
 _SHARE_IN_DOUBT = 0.25
 
 
-def refuse_seen_texts(sketches: Sequence[Sketch], keys: UInt64[np.ndarray, " n"], fix: str) -> None:
+def refuse_seen_texts(
+    sketches: Sequence[Sketch], keys: UInt64[np.ndarray, " n"], fix: str = _FIX
+) -> None:
     """For a model that carries sketches. `keys` are those of the labelled texts."""
     p = min((len(sketches) * sketch.p_value(keys) for sketch in sketches), default=1)
-    if p < _FALSE_ALARM_OF_SKETCH:
+    if p < _FALSE_ALARM_WITH_SKETCH:
         raise ModaError(
-            f"The model has learned from many of these {len(keys):,} labelled texts (they match "
+            f"The model has learned from many of these {len(keys):,} texts (they match "
             f"its sketch of its data, p = {max(p, 1e-300):.0e}), so they would flatter it. {fix}"
         )
 
 
 def refuse_seen_scores(model: Bundle, adapted: Adapted, table: pa.Table, draws: Draws) -> None:
-    """For a model with no sketch, which shows what it saw by scoring those rows unlike the rest.
+    """A model also shows what it saw by scoring those rows unlike the rest.
 
-    The drawn rows must be known to be random, since then nothing else can set them apart.
+    That finds models with no sketch, and texts that were cleaned up before training. The drawn rows
+    must be known to be random, since then nothing else can set them apart.
     """
+    instrument, logits = model.instrument, adapted.unadapted
     is_drawn, strata = np.isin(adapted.compared, draws.rows), draws.strata[adapted.compared]
-    signs, logits = {}, adapted.unadapted
-    if (scores := _scores_in_table(model, adapted, table)) is not None:
-        signs["carry the marks that `moda predict` gives such rows"] = marks_in(scores[:, -1])
-        if scores.shape[1] > 1:
-            logits = np.log(np.maximum(np.nan_to_num(scores), 1e-30))
+    p_values = {}
+    if isinstance(instrument, Columns):
+        if all(_is_out_of_fold(table, name) for name in instrument.names):
+            return
+        if (scores := _scores_behind(instrument, adapted, table)) is not None:
+            # Equal scores have equal marks, whether `predict` wrote them or not.
+            rows = np.unique(scores, return_index=True)[1]
+            marks = higher_p(marks_in(scores[rows]), is_drawn[rows], strata[rows])
+            p_values["carry the marks that `moda predict` gives such rows"] = marks
     if draws.has_equal_chances:
         contrasts = logits - logits.mean(1, keepdims=True)
-        signs["are further from the average"] = np.square(contrasts - contrasts.mean(0)).sum(1)
+        distances = np.square(contrasts - contrasts.mean(0)).sum(1)
+        p_values["are further from the average"] = higher_p(distances, is_drawn, strata)
         # A model that fits its rows closely leaves none of them near a boundary between classes.
         margins = np.ptp(np.sort(logits, 1)[:, -2:], axis=1)
-        signs["are seldom in doubt"] = np.minimum(margins, np.quantile(margins, _SHARE_IN_DOUBT))
-    for sign, values in signs.items():
-        if (p := len(signs) * higher_p(values, is_drawn, strata)) < _FALSE_ALARM_OF_SCORES:
+        margins = np.minimum(margins, np.quantile(margins, _SHARE_IN_DOUBT))
+        p_values["are seldom in doubt"] = higher_p(margins, is_drawn, strata)
+
+    level = _FALSE_ALARM_WITH_SKETCH if model.trained_on else _FALSE_ALARM_WITHOUT
+    for sign, p in p_values.items():
+        if p * len(p_values) < level:
             raise ModaError(
                 f"The model seems to have learned from the labelled rows: their scores {sign} "
-                f"(p = {max(p, 1e-300):.0e}), so they would flatter it. Use a model that has not "
-                "seen these labels: `adapt` learns from them itself, out of fold. Or label a new "
-                "sample, drawn with another --seed."
+                f"(p = {max(p, 1e-300):.0e}), so they would flatter it. {_FIX}"
             )
 
 
-def _scores_in_table(
-    model: Bundle, adapted: Adapted, table: pa.Table
-) -> Float[np.ndarray, "compared columns"] | None:
-    """The table's columns that the model's scores are, or that its hard answers were taken from."""
-    instrument = model.instrument
-    if not isinstance(instrument, Columns):
-        return None
+def _is_out_of_fold(table: pa.Table, name: str) -> bool:
+    """Whether a column is `adapt`'s own, where labelled rows are scored by other fits by design."""
+    key = column_key(name)
+    is_added = key == "prediction" or key.startswith("p_")
+    return is_added and any(column_key(n).startswith("corrected_") for n in table.column_names)
+
+
+def _scores_behind(
+    instrument: Columns, adapted: Adapted, table: pa.Table
+) -> Float[np.ndarray, " compared"] | None:
+    """A column of the instrument's probabilities, or of those that its answers were taken from."""
     names = [f"p_{each}" for each in instrument.answers] if instrument.answers else instrument.names
     if not has_columns(table, names):
         return None
@@ -77,4 +95,4 @@ def _scores_in_table(
         return None
     scores = np.column_stack([numbers_of(rows, name) for name in names])
     alike = np.mean(scores.argmax(1) == adapted.unadapted.argmax(1))
-    return scores if not instrument.answers or alike >= _LEAST_SHARE_ALIKE else None
+    return scores[:, -1] if not instrument.answers or alike >= _LEAST_SHARE_ALIKE else None

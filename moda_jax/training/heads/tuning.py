@@ -103,10 +103,15 @@ def tune_and_fit(
     weights = corpus.balancing_weights() if by_domain else np.ones(len(corpus.labels))
     grids = [
         [
-            _Trial(s.technique.tuned_as, setting, s.by_domain if by_domain else s.by_row, s.seed)
+            _Trial(
+                job.technique.tuned_as,
+                setting,
+                job.by_domain if by_domain else job.by_row,
+                job.seed,
+            )
             for setting in plan.settings
         ]
-        for s in jobs
+        for job in jobs
     ]
     trials = list(dict.fromkeys(chain(*grids)))
     fits = fitter.fit([p for trial in trials for p in trial.problems], plan.tolerance, "Tuning")
