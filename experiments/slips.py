@@ -34,7 +34,7 @@ from moda_jax.adapting.checks.seen import refuse_seen_scores, refuse_seen_texts
 from moda_jax.adapting.outside_scores import bundle_of_probabilities
 from moda_jax.study.draws import Draws
 from moda_jax.study.labels import Answers
-from moda_jax.study.rows import keys_of_texts
+from moda_jax.study.matching import keys_of_texts
 
 LABELS = flags.DEFINE_integer("labels", 250, "Labelled rows.")
 DRAWS = flags.DEFINE_integer("draws", 10, "Draws of each slip in each domain.")

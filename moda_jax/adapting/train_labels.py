@@ -16,8 +16,8 @@ from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.shapes import Int
 from moda_jax.study.labels import Labels
+from moda_jax.study.matching import keys_of_rows
 from moda_jax.study.names import BLANK
-from moda_jax.study.rows import keys_of_rows
 from moda_jax.text.copies import first_copies
 from moda_jax.text.vocabulary import positions_in
 

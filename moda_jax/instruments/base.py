@@ -85,6 +85,7 @@ class Instrument(ABC):
     """A model that turns rows into scores. By default it reads texts, and keeps its features."""
 
     kind: ClassVar[str]
+    has_layers: ClassVar[bool] = False
     # `None` when nobody knows which label frequencies the scores contain.
     anchor: Anchor | None
 

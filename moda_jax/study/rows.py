@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,29 +13,16 @@ from moda_jax.arrow import in_batches, pc, take_rows
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.tables.columns import as_text, column_key, has_columns, text_of, texts_of
 from moda_jax.io.tables.writing import without_formula_guards
-from moda_jax.runtime.threads import ordered_map
-from moda_jax.shapes import Bool, Int, UInt64
-from moda_jax.stats.design import members_of
-from moda_jax.text.copies import text_keys
-from moda_jax.text.tokens import tokenize
-from moda_jax.text.vocabulary import positions_in
-
-Form = Callable[[pa.Array], pa.Array]
-
-# What a spreadsheet leaves of a text that it took for a formula, a number or a date.
-_DESTROYED = (
-    r"(?i)^(?:#[A-Z/0]+[!?]?|Err:\d+|true|false|[^\pL?]*(?:\pL{3}[^\pL?]+|[^\pL?]\pL{3})?)$"
+from moda_jax.shapes import Int
+from moda_jax.study.matching import (
+    FORMS_OF_TEXT,
+    as_id,
+    as_typed,
+    is_damaged_copy,
+    rows_equal_to,
+    unguarded_texts,
 )
-
-
-def keys_of_texts(texts: pa.Array) -> UInt64[np.ndarray, " rows"]:
-    """A hash of each text, which its copies share. See `text_keys`."""
-    keys = ordered_map(lambda batch: text_keys(tokenize(batch, "unicode")), in_batches(texts))
-    return np.concatenate(list(keys))
-
-
-def keys_of_rows(table: pa.Table, text_columns: Sequence[str]) -> UInt64[np.ndarray, " rows"]:
-    return np.concatenate([keys_of_texts(texts_of(b, text_columns)) for b in in_batches(table)])
+from moda_jax.text.vocabulary import positions_in
 
 
 def checksum_of_texts(table: pa.Table, columns: Sequence[str]) -> str:
@@ -62,13 +48,13 @@ def rows_by_id(
     rows = _rows_with_ids(without_formula_guards(text_of(sheet, id_column)), table, id_column)
     if has_columns(sheet, text_columns) and has_columns(table, text_columns):
         in_sheet, in_table = (
-            _cells(sheet, text_columns),
-            _cells(take_rows(table, rows), text_columns),
+            unguarded_texts(sheet, text_columns),
+            unguarded_texts(take_rows(table, rows), text_columns),
         )
         differing = in_sheet.filter(
-            pc.and_not(pc.not_equal(in_sheet, in_table), _is_damaged(in_sheet, in_table))
+            pc.and_not(pc.not_equal(in_sheet, in_table), is_damaged_copy(in_sheet, in_table))
         )
-        elsewhere = _candidates(differing, table, text_columns, [_as_typed], "text_column")
+        elsewhere = rows_equal_to(differing, table, text_columns, [as_typed], "text_column")
         if wrong := [number for number, others in enumerate(elsewhere) if len(others)]:
             raise ModaError(
                 f"The ids in {id_column!r} lead {len(wrong):,} labels away from the rows that have "
@@ -79,7 +65,7 @@ def rows_by_id(
 
 def _rows_with_ids(ids: pa.Array, table: pa.Table, id_column: str) -> Int[np.ndarray, " n"]:
     """The one row with each id. `7`, `007` and `7.0` are one id, unless the table has both."""
-    found = _candidates(ids, table, [id_column], [_as_typed, _as_id], "id_column")
+    found = rows_equal_to(ids, table, [id_column], [as_typed, as_id], "id_column")
     for count, problem in ((0, "is in no row"), (2, "is in several rows")):
         if wrong := [n for n, rows in enumerate(found) if min(len(rows), 2) == count]:
             raise ModaError(
@@ -133,7 +119,10 @@ def rows_with_content(
             "The table's texts or their order have changed, and the sample has no texts to find "
             "its rows by. Give the table as it was, or put the sample's text column back."
         )
-    in_sheet, in_table = _cells(sheet, columns[0]), _cells(take_rows(table, recorded), columns[1])
+    in_sheet, in_table = (
+        unguarded_texts(sheet, columns[0]),
+        unguarded_texts(take_rows(table, recorded), columns[1]),
+    )
     # If a few texts fill the sample, another order of the table could show the same ones.
     texts_identify_rows = checksum is None or 2 * len(in_sheet.unique()) > len(in_sheet)
     if in_sheet.equals(in_table) and texts_identify_rows:
@@ -143,16 +132,16 @@ def rows_with_content(
         _refuse_swapped_texts(in_sheet, in_table)
         if texts_identify_rows:
             return recorded
-        found = _candidates(in_table, table, columns[1], [_as_typed], "text_column")
+        found = rows_equal_to(in_table, table, columns[1], [as_typed], "text_column")
         return _one_each(found, sheet, table, in_sheet, recorded, prefer_recorded=True)
 
     # The table has changed, or may have. If no sampled row has moved, damaged texts do no harm.
-    found = _candidates(in_sheet, table, columns[1], _FORMS_OF_TEXT, "text_column")
+    found = rows_equal_to(in_sheet, table, columns[1], FORMS_OF_TEXT, "text_column")
     in_place = np.array([row in rows for row, rows in zip(recorded, found, strict=True)])
     if (
         texts_identify_rows
         and in_place.mean() >= 0.5
-        and (in_place | _is_damaged(in_sheet, in_table)).all()
+        and (in_place | is_damaged_copy(in_sheet, in_table)).all()
     ):
         return recorded
     if gone := [number for number, rows in enumerate(found) if not len(rows)]:
@@ -173,8 +162,8 @@ def _identifying_columns(
     pairs = [([n], [n] if has_columns(table, [n]) else fallback) for n in _by_size(sheet)]
 
     def evidence(pair: tuple[Sequence[str], Sequence[str]]) -> tuple[int, bool]:
-        cells = _cells(sheet, pair[0]).unique()
-        shared = cells.filter(pc.is_in(cells, _cells(table, pair[1])))
+        cells = unguarded_texts(sheet, pair[0]).unique()
+        shared = cells.filter(pc.is_in(cells, unguarded_texts(table, pair[1])))
         return pc.sum(pc.binary_length(shared), min_count=0).as_py(), pair[0] == pair[1]
 
     rated = [(evidence(pair), pair) for pair in pairs if pair[1]]
@@ -199,7 +188,7 @@ def _one_each(
     rows_involved = take_rows(table, involved)
     typed, held = (np.zeros((len(each), len(shared)), int) for each in (sheet, involved))
     for column, name in enumerate(shared):  # Equal cells get equal numbers.
-        own, theirs = (_as_id(_cells(each, [name])) for each in (sheet, rows_involved))
+        own, theirs = (as_id(unguarded_texts(each, [name])) for each in (sheet, rows_involved))
         typed[:, column], held[:, column] = positions_in(own, own), positions_in(theirs, own)
 
     best = []
@@ -237,65 +226,8 @@ def _missing_rows_error(texts: pa.Array, recorded: np.ndarray) -> ModaError:
     )
 
 
-def _candidates(
-    wanted: pa.Array, table: pa.Table, columns: Sequence[str], forms: Sequence[Form], flag: str
-) -> list[Int[np.ndarray, " rows"]]:
-    """The rows that equal each wanted cell, in the first of the forms in which any do."""
-    for name in columns:
-        text_of(table[:0], name, flag)
-    found = [np.zeros(0, int)] * len(wanted)
-    for form in forms:
-        missing = [number for number, rows in enumerate(found) if not len(rows)]
-        if form in _LOSSY_FORMS:  # Only for cells whose other letters did become question marks.
-            lossy = np.asarray(
-                pc.match_substring_regex(wanted, r"^[\p{Latin}\PL]*\?[\p{Latin}\PL]*$")
-            )
-            missing = [number for number in missing if lossy[number]]
-        if missing:
-            own = form(wanted.take(missing))
-            batches = (form(_cells(batch, columns)) for batch in in_batches(table))
-            first_equal = np.concatenate([positions_in(cells, own) for cells in batches])
-            members = members_of(np.append(first_equal + 1, len(own) + 1))[1:]
-            for number, first in zip(missing, positions_in(own, own), strict=True):
-                found[number] = members[first]
-    return found
-
-
-def _is_damaged(in_sheet: pa.Array, in_table: pa.Array) -> Bool[np.ndarray, " n"]:
-    """Which cells a spreadsheet or a wrong encoding may have made of the texts in the table."""
-    plain, plain_in_table = (
-        pc.replace_substring_regex(c, "[^A-Za-z0-9]+", "") for c in (in_sheet, in_table)
-    )
-    same_ascii = pc.and_(pc.equal(plain, plain_in_table), pc.not_equal(plain, ""))
-    return np.asarray(pc.or_(same_ascii, pc.match_substring_regex(in_sheet, _DESTROYED)))
-
-
 def _by_size(table: pa.Table) -> list[str]:
     """The names that name one column, with the column of the most bytes first."""
     counts = Counter(map(column_key, table.column_names))
     names = [name for name in table.column_names if counts[column_key(name)] == 1]
     return sorted(names, key=lambda name: -table[name].nbytes)
-
-
-def _cells(table: pa.Table, columns: Sequence[str]) -> pa.Array:
-    parts = {str(n): without_formula_guards(text_of(table, name)) for n, name in enumerate(columns)}
-    return texts_of(pa.table(parts), list(parts))
-
-
-def _as_typed(cells: pa.Array) -> pa.Array:
-    return cells
-
-
-def _as_id(cells: pa.Array) -> pa.Array:
-    plain = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-    return pc.replace_substring_regex(plain, r"^0*(\d+?)(?:[.,]0+)?$", r"\1")
-
-
-def _in_ascii(cells: pa.Array, astral: str) -> pa.Array:
-    """As a legacy encoding leaves them, with `?` for other characters. Excel gives emoji two."""
-    cells = pc.replace_substring_regex(cells, r"[\x{10000}-\x{10ffff}]", astral)
-    return pc.replace_substring_regex(cells, r"[^\x00-\x7f]", "?")
-
-
-_LOSSY_FORMS = (partial(_in_ascii, astral="?"), partial(_in_ascii, astral="??"))
-_FORMS_OF_TEXT = (_as_typed, *_LOSSY_FORMS, lambda cells: pa.array(keys_of_texts(cells)))

@@ -31,9 +31,9 @@ from moda_jax.report.notebook import as_html
 from moda_jax.report.sentences import headline
 from moda_jax.shapes import UInt64
 from moda_jax.study.labels import Labels
+from moda_jax.study.matching import keys_of_texts
 from moda_jax.study.names import ClassNames, grouped_by
 from moda_jax.study.prior import read_prior
-from moda_jax.study.rows import keys_of_texts
 from moda_jax.study.sheets import is_sample
 from moda_jax.study.sketch import Sketch
 from moda_jax.study.sources import read_answers
@@ -117,7 +117,7 @@ def adapt(
     excluded_terms = read_terms(exclude_terms)
 
     model = None if bundle is None else load(bundle, classes=classes)
-    if METHODS[method].trains_layers and not (model and hasattr(model.instrument, "changed")):
+    if METHODS[method].trains_layers and not (model and model.instrument.has_layers):
         raise ModaError("This model has no layers to fine-tune. Use --method=refit or auto.")
     if model and model.adaptation and model.adaptation.folded:
         raise ModaError(

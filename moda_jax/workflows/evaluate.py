@@ -20,8 +20,8 @@ from moda_jax.runtime.progress import track
 from moda_jax.shapes import Bool, Float, Int, UInt64
 from moda_jax.stats.design import Design
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
+from moda_jax.study.matching import keys_of_rows
 from moda_jax.study.names import BLANK, ClassNames, label_key
-from moda_jax.study.rows import keys_of_rows
 from moda_jax.study.sheets import DRAW, is_sample, plan_of
 from moda_jax.study.sources import stated_in
 from moda_jax.text.copies import copy_groups

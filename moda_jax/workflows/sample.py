@@ -20,8 +20,9 @@ from moda_jax.report.summaries import first_rows, of_sample
 from moda_jax.stats.design import draw_order, planned_design
 from moda_jax.stats.intervals import wilson
 from moda_jax.study.draws import Draws
+from moda_jax.study.matching import keys_of_rows
 from moda_jax.study.names import ClassNames
-from moda_jax.study.rows import checksum_of_texts, keys_of_rows
+from moda_jax.study.rows import checksum_of_texts
 from moda_jax.study.sheets import Plan, read_samples, read_sheet, sample_table, with_added_columns
 from moda_jax.workflows.load import BundleLike, load
 

@@ -112,6 +112,13 @@ def test_adapts_own_predictions_can_be_adapted_again(table, target, sheet, colum
         assert moda_jax.adapt(None, first.predictions, sheet, **columns).estimates["corrected"]
 
 
+def test_but_not_what_an_adapted_bundle_adds_to_them(bundle, table, sheet):
+    first = moda_jax.adapt(bundle, table, sheet)
+    scored = moda_jax.predict(first.bundle, first.predictions)
+    with pytest.raises(ModaError, match=SEEN):
+        moda_jax.adapt(None, scored, sheet, score_columns="p_positive")
+
+
 def test_bare_answers_that_are_nearly_all_right_are_doubted(table, target, sheet):
     found = moda_jax.adapt(None, table.assign(llm=target["label"]), sheet, prediction_column="llm")
     assert "trained or prompted on these labels" in found.estimates["warnings"][0]

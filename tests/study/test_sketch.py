@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from moda_jax.study.rows import keys_of_texts
+from moda_jax.study.matching import keys_of_texts
 from moda_jax.study.sketch import Sketch, as_entries, from_entries, marked, marks_in
 
 

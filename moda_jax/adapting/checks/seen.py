@@ -77,10 +77,16 @@ def refuse_seen_scores(model: Bundle, adapted: Adapted, table: pa.Table, draws: 
 
 
 def _is_out_of_fold(table: pa.Table, name: str) -> bool:
-    """Whether a column is `adapt`'s own, where labelled rows are scored by other fits by design."""
-    key = column_key(name)
+    """Whether a column is `adapt`'s own, where labelled rows are scored by other fits by design.
+
+    Those are followed by `labelled`. What `predict` adds to such a table comes after it.
+    """
+    names, key = [*map(column_key, table.column_names)], column_key(name)
+    following = names[names.index(key) :]
     is_added = key == "prediction" or key.startswith("p_")
-    return is_added and any(column_key(n).startswith("corrected_") for n in table.column_names)
+    return (
+        is_added and "labelled" in following and any(n.startswith("corrected_") for n in following)
+    )
 
 
 def _scores_behind(

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,8 @@ from moda_jax.io.bundle_folder import Stored
 @dataclass(frozen=True, eq=False)
 class Neural(Instrument):
     """An instrument whose layers a consumer can train further."""
+
+    has_layers: ClassVar[bool] = True
 
     heads: Heads
 
