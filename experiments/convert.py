@@ -11,11 +11,11 @@ from pathlib import Path
 from absl import flags
 from absl.flags import argparse_flags
 
-import moda_jax
 from experiments.converters import CORPORA
 from experiments.converters.sources import convert, locate
 from moda_jax.errors import ModaError, check_seed
-from moda_jax.io.tables.writing import check_table_target
+from moda_jax.io.tables.reading import read_table
+from moda_jax.io.tables.writing import check_table_target, write_table
 
 
 def main(arguments: list[str]) -> int:
@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> int:
         found = locate(CORPORA[given.corpus], [Path(p) for p in given.data.split(",") if p])
         check_table_target(given.out, found.values())
         table = convert(found, given.seed)
-        moda_jax.save(table, given.out)
+        write_table(given.out, [read_table(table)])
     except (ModaError, OSError, flags.Error) as error:
         print(f"convert: {error}", file=sys.stderr)
         return 2
