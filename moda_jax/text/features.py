@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal
 
@@ -88,15 +89,17 @@ def learn_featuriser(
     excluded: Sequence[str] = (),
 ) -> tuple[Featuriser, csr_array]:
     """Choose and weigh the terms of a corpus, and give its features too."""
-    terms = candidate_terms(tokens, pairs=rules.pairs, stem_lengths=rules.stem_lengths)
-    if len(excluded):
-        terms = terms.filter(~is_excluded(terms, excluded, rules.tokenizer))
-    candidates = Vocabulary(terms[: 4 * rules.max_terms])
-    counts = candidates.count(tokens)
+    with ThreadPoolExecutor(1) as pool:  # Copies are found while the terms are counted.
+        copies = pool.submit(_copies_in, tokens)
+        terms = candidate_terms(tokens, pairs=rules.pairs, stem_lengths=rules.stem_lengths)
+        if len(excluded):
+            terms = terms.filter(~is_excluded(terms, excluded, rules.tokenizer))
+        candidates = Vocabulary(terms[: 4 * rules.max_terms])
+        distinct, copied = copies.result()
+        copied_counts = pool.submit(candidates.count, copied)
+        counts = candidates.count(tokens)
 
-    distinct = first_copies(text_keys(tokens))
-    copied = Tokens(tokens.words, tokens.documents.keep(copied_words(tokens, distinct)))
-    frequencies, sources = document_frequencies(counts, distinct, candidates.count(copied))
+    frequencies, sources = document_frequencies(counts, distinct, copied_counts.result())
     # A quoted word must not get in as half of a pair, beside "RT" or "!".
     is_rare = sources < MIN_DOCUMENTS
     is_rare |= is_or_holds(candidates.terms, candidates.terms.filter(is_rare))
@@ -107,6 +110,12 @@ def learn_featuriser(
         weights *= rarity * _WEIGHT_OF_KIND[candidates.kinds] / _TYPICAL_NORM
     featuriser = Featuriser(rules, candidates, weights).select(kept)
     return featuriser, _weigh(counts[:, kept], tokens, rules, featuriser.term_weights)
+
+
+def _copies_in(tokens: Tokens) -> tuple[Int[np.ndarray, " distinct"], Tokens]:
+    """The first row of each different text, and the words that copies and quotations repeat."""
+    distinct = first_copies(text_keys(tokens))
+    return distinct, Tokens(tokens.words, tokens.documents.keep(copied_words(tokens, distinct)))
 
 
 def _weigh(
