@@ -41,3 +41,8 @@ def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
 
 def is_text(values: pa.Array | pa.ChunkedArray) -> bool:
     return values.type in (pa.string(), pa.large_string())
+
+
+def numbered(values: pa.Array) -> np.ndarray:
+    """Number the distinct values from 0, in the order in which they first appear."""
+    return values.dictionary_encode().indices.to_numpy()

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.arrow import pc
+from moda_jax.arrow import numbered, pc
 from moda_jax.shapes import Bool, Int, UInt64
 from moda_jax.text.hashing import mixed, word_hashes
 from moda_jax.text.ragged import Ragged, offsets_of
@@ -39,7 +39,7 @@ def text_keys(tokens: Tokens) -> UInt64[np.ndarray, " rows"]:
 
 def copy_groups(keys: UInt64[np.ndarray, " rows"]) -> Int[np.ndarray, " rows"]:
     """Number the distinct keys from 0, in the order in which they first appear."""
-    return pa.array(keys).dictionary_encode().indices.to_numpy()
+    return numbered(pa.array(keys))
 
 
 def first_copies(keys: UInt64[np.ndarray, " rows"]) -> Int[np.ndarray, " distinct"]:
@@ -89,7 +89,7 @@ def _pieces_of_clauses(words: pa.Array) -> Ragged | None:
     lengths = np.ones(len(words), int)
     lengths[[*split]] = [*map(len, split.values())]
     values = np.repeat(np.arange(len(words)), lengths)
-    numbers = pa.array([*chain(*split.values())]).dictionary_encode().indices.to_numpy()
+    numbers = numbered(pa.array([*chain(*split.values())]))
     values[np.repeat(lengths > 1, lengths)] = len(words) + numbers
     return Ragged(values, offsets_of(lengths))
 

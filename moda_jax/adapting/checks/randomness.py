@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.adapting.adaptation import Adapted
-from moda_jax.arrow import take_rows
+from moda_jax.arrow import numbered, take_rows
 from moda_jax.errors import listed
 from moda_jax.io.tables.columns import (
     MISSING_MARKS,
@@ -64,7 +64,7 @@ def evidence_of_selection(
 
     tests: list[Test] = []
     if has_columns(rows, text_columns):
-        texts = _kinds(texts_of(rows, text_columns))
+        texts = numbered(texts_of(rows, text_columns))
         # A copy was as likely to be drawn as its twin. Unlabelled rows may have been thinned out.
         chances = draws.probabilities
         kept = (~is_drawn).sum() / (len(table) - len(draws))
@@ -98,7 +98,7 @@ def evidence_of_selection(
 
 def _tests_of_column(name: str, cells: pa.Array, is_drawn: Bool[np.ndarray, " rows"]) -> list[Test]:
     cells = cells.fill_null("")
-    kinds = _kinds(cells)
+    kinds = numbered(cells)
     if not kinds.any() or _records_labelling(name, cells, kinds, is_drawn):
         return []
     values = len(np.unique(kinds[is_drawn]))
@@ -122,7 +122,3 @@ def _records_labelling(name: str, cells: pa.Array, kinds: np.ndarray, is_drawn: 
     marks_labelled = is_usual[~is_drawn].mean() > 0.9 and is_drawn[~is_usual].mean() > 0.8
     is_blank = cells[int(is_usual.argmax())].as_py().strip() in ("", *MISSING_MARKS)
     return bool(marks_labelled and (is_blank or _ABOUT_LABELLING.search(name)))
-
-
-def _kinds(cells: pa.Array) -> Int[np.ndarray, " rows"]:
-    return cells.dictionary_encode().indices.to_numpy()

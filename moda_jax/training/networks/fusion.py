@@ -8,8 +8,8 @@ import pyarrow as pa
 from moda_jax.instruments.encoder.model import Model
 from moda_jax.instruments.words import ALPHA, BETA, fusion_params
 from moda_jax.pretrained.families import DOMAIN_WORDS, WORDS
-from moda_jax.text.copies import first_copies, text_keys
-from moda_jax.training.corpus import tokens_of
+from moda_jax.study.matching import keys_of_texts
+from moda_jax.text.copies import first_copies
 from moda_jax.training.vectors.domain import domain_vectors
 
 _PREFIX = "transformer/"
@@ -17,7 +17,7 @@ _PREFIX = "transformer/"
 
 def with_fusion(model: Model, texts: pa.Array, seed: int) -> Model:
     """Add domain vectors of the subwords, at a weight of 0: the model starts as it was."""
-    distinct = texts.take(first_copies(text_keys(tokens_of(texts, "unicode"))))
+    distinct = texts.take(first_copies(keys_of_texts(texts)))
     table, documents = model.params[WORDS], model.subwords.numbers(distinct)[0]
     aligned = domain_vectors(
         documents, table, np.ones(len(table), bool), alignment="rotation", seed=seed
