@@ -50,7 +50,7 @@ class Texts:
     """Words without a vector are dropped, and a text with no other words is in no batch."""
 
     def __init__(self, texts: Iterable[str], vectors: str, tagger: Tagger = untagged) -> None:
-        self.tokens = tokens_of(pa.array(list(texts), pa.string()), "unicode")
+        self.tokens = tokens_of(pa.array(list(texts), pa.string()), "web")
         # With one word more than the texts have, padding always has a vector to look up.
         words, self._vectors = generic_vectors(vectors, self.tokens.words, first=1)
         self._tags = tagger(words)

@@ -35,7 +35,7 @@ SETTINGS = {
 def measure(corpus: pd.DataFrame) -> Iterator[dict[str, object]]:
     for seed in range(common.SEED.value, common.SEED.value + DRAWS.value):
         rows = corpus.sample(ROWS.value, random_state=seed)
-        tokens = tokenize(pa.array(rows["text"].tolist()), "unicode")
+        tokens = tokenize(pa.array(rows["text"].tolist()), "web")
         accuracies = {}
         for name, options in SETTINGS.items():
             words, values = moda_jax.embed(rows, common.VECTORS.value, seed=seed, **options).vectors

@@ -45,7 +45,7 @@ def random_groups(texts: pd.Series, check: str, rng: np.random.Generator) -> pd.
 
 
 def with_swaps(table: pd.DataFrame, rng: np.random.Generator) -> tuple[pd.DataFrame, list[str]]:
-    documents = tokenize(pa.array(table["text"].tolist()), "unicode").to_lists()
+    documents = tokenize(pa.array(table["text"].tolist()), "web").to_lists()
     counts = pd.Series(documents).explode().value_counts().sort_index()
     middling = counts.index[counts.between(*map(int, USES.value)) & counts.index.str.isalpha()]
     swapped = rng.choice(middling, 2 * PAIRS.value, replace=False).tolist()

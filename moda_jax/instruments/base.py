@@ -33,7 +33,7 @@ class Reading(NamedTuple):
     The first head scores rows as they come. The last is the one made for adapting, and may
     be the same. `familiarity()` works out how much of each row the instrument knows, from 0
     to 1. `lengths` says how much there is of it: 0 for an empty row. An instrument that split the
-    texts by the `unicode` rules hands on those `words`, which saves splitting them again.
+    texts by the `web` rules hands on those `words`, which saves splitting them again.
     """
 
     scores: Float[np.ndarray, "rows heads classes"]

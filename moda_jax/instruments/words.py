@@ -18,6 +18,7 @@ from moda_jax.instruments.networks.network import Layout, Network, Params, check
 from moda_jax.io.bundle_folder import Stored
 from moda_jax.models.words import SentenceEncoder, WordModel
 from moda_jax.shapes import Float, Int
+from moda_jax.text.cleaning import Tokenizer
 from moda_jax.text.word_list import WordList
 
 GENERIC, DOMAIN = "words/generic", "words/domain"
@@ -31,18 +32,23 @@ def fusion_params(alpha: float, beta: float, prefix: str = "") -> Params:
 
 
 def word_network(
-    encoder: SentenceEncoder, words: pa.Array, params: Params, input_dropout: float = 0.0
+    encoder: SentenceEncoder,
+    words: pa.Array,
+    params: Params,
+    input_dropout: float = 0.0,
+    tokenizer: Tokenizer = "web",
 ) -> Network:
     body = WordModel(
         encoder, len(words), params[GENERIC].shape[-1], DOMAIN in params, input_dropout
     )
-    return Network(body, params, WordList(words), _LAYOUT, body.features)
+    return Network(body, params, WordList(words, tokenizer), _LAYOUT, body.features)
 
 
 @dataclass(frozen=True)
 class _Settings:
     encoder: SentenceEncoder
     anchor: Anchor | None
+    tokenizer: Tokenizer = "unicode"  # Format 1 does not name it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +61,12 @@ class Words(Neural):
     words: pa.Array
     params: Params
     rebuilt: Float[np.ndarray, "words width"] | None = None
+    tokenizer: Tokenizer = "web"
 
     @cached_property
     def network(self) -> Network:  # pyright: ignore[reportIncompatibleMethodOverride]
         params = self.params if self.rebuilt is None else self.params | {DOMAIN: self.rebuilt}
-        return word_network(self.encoder, self.words, params)
+        return word_network(self.encoder, self.words, params, tokenizer=self.tokenizer)
 
     def changed(self, params: Params, heads: Heads) -> Self:
         return replace(self, params=params, heads=heads, rebuilt=None)
@@ -81,13 +88,15 @@ class Words(Neural):
         arrays = stored_arrays(self.heads, self.params)
         if self.rebuilt is not None:
             arrays["rebuilt"] = self.rebuilt
-        return Stored(msgspec.to_builtins(_Settings(self.encoder, self.anchor)), arrays, self.words)
+        settings = _Settings(self.encoder, self.anchor, self.tokenizer)
+        return Stored(msgspec.to_builtins(settings), arrays, self.words)
 
     @classmethod
     def restore(cls, stored: Stored) -> Self:
         settings = msgspec.convert(stored.metadata, _Settings)
         heads, params = restored_arrays(stored, settings.anchor, len(stored.arrays["weights"]))
-        found = cls(heads, settings.encoder, stored.terms, params, stored.arrays.get("rebuilt"))
+        rebuilt = stored.arrays.get("rebuilt")
+        found = cls(heads, settings.encoder, stored.terms, params, rebuilt, settings.tokenizer)
         check_params(found.network.body, found.network.params)
         if found.network.width != found.shape[0]:
             raise ValueError("the heads do not fit the network")

@@ -21,7 +21,7 @@ from moda_jax.arrow import pc
 from moda_jax.errors import ModaError
 from moda_jax.io.outputs import staged_folder, was_interrupted
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Restored = TypeVar("Restored")
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from tokenizers import Tokenizer
 
 from moda_jax.arrow import in_batches
+from moda_jax.text.entities import unescaped
 from moda_jax.text.ragged import Ragged, offsets_of
 
 # An encoding takes about a hundred times the memory of its text.
@@ -17,12 +18,16 @@ _BATCH_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Subwords:
-    """`definition` is the text of a `tokenizer.json`. `ends` open and close each window."""
+    """`definition` is the text of a `tokenizer.json`. `ends` open and close each window.
+
+    With `unescapes`, HTML entities are replaced before the tokenizer sees a text.
+    """
 
     definition: str
     ends: tuple[int, int]
     padding: int
     unknown: int
+    unescapes: bool = False
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -45,7 +50,7 @@ class Subwords:
     def numbers(self, texts: pa.Array) -> tuple[Ragged, Ragged]:
         """Each text's tokens, and for each token whether the model knows it."""
         parts, lengths = [np.zeros(0, np.int32)], []
-        for batch in in_batches(texts, _BATCH_BYTES):
+        for batch in in_batches(unescaped(texts) if self.unescapes else texts, _BATCH_BYTES):
             encodings = self.tokenizer.encode_batch_fast(
                 batch.to_pylist(), add_special_tokens=False
             )

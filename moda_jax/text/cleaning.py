@@ -11,7 +11,8 @@ import pyarrow as pa
 from moda_jax.arrow import pc
 from moda_jax.text.stop_words import ENGLISH_STOP_WORDS
 
-Tokenizer = Literal["unicode", "paper"]
+# "web" is "unicode" after HTML entities are replaced. A bundle names its rules, which never change.
+Tokenizer = Literal["web", "unicode", "paper"]
 
 _ALPHANUMERIC = r"\pL\pM\pN"
 # All but ASCII and typographic punctuation. It compiles much faster than Unicode's classes.

@@ -38,11 +38,12 @@ class TextRules:
     With `binary`, a term is 1 if it is present. With `tfidf` it is `1 + log(count)`, times
     its inverse document frequency, over the square root of the document's length in words.
     Unlike the usual L2 norm, that length does not depend on the vocabulary, so terms can be
-    added and dropped without changing any other feature.
+    added and dropped without changing any other feature. `longest` is `binary` for a lexicon,
+    where a word counts only in the longest term that matches it.
     """
 
     tokenizer: Tokenizer
-    weighting: Literal["binary", "tfidf"]
+    weighting: Literal["binary", "longest", "tfidf"]
     pairs: bool
     stem_lengths: tuple[int, ...]
     max_terms: int
@@ -62,7 +63,8 @@ class Featuriser:
     term_weights: Float[np.ndarray, " terms"]
 
     def features(self, tokens: Tokens) -> csr_array:
-        return _weigh(self.vocabulary.count(tokens), tokens, self.rules, self.term_weights)
+        count = Vocabulary.count_longest if self.rules.weighting == "longest" else Vocabulary.count
+        return _weigh(count(self.vocabulary, tokens), tokens, self.rules, self.term_weights)
 
     def select(self, columns: Int[np.ndarray, " kept"]) -> Featuriser:
         vocabulary = Vocabulary(self.vocabulary.terms.take(columns))
@@ -123,7 +125,7 @@ def _weigh(
 ) -> csr_array:
     """Turn counts into features, in place."""
     values = counts.data
-    if rules.weighting == "binary":
+    if rules.weighting != "tfidf":
         values[:] = term_weights[counts.indices]
         return counts
     np.log(values, out=values)

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from moda_jax.arrow import in_batches, pc
 from moda_jax.shapes import Bool, Int
 from moda_jax.text.cleaning import Tokenizer
+from moda_jax.text.entities import unescaped
 from moda_jax.text.tokens import Tokens, tokenize
 from moda_jax.text.vocabulary import stems_of
 
@@ -95,7 +96,7 @@ def with_variants(excluded: Sequence[str], texts: pa.Array) -> list[str]:
     hides = re.compile("|".join([*long, f"^(?:{'|'.join(parts)})$", f"#.*(?:{in_hashtag})"]))
     found = set()
     for batch in in_batches(texts):
-        pieces = pc.utf8_split_whitespace(batch).values.unique()
+        pieces = unescaped(pc.utf8_split_whitespace(batch).values.unique())
         suspects = pieces.filter(pc.match_substring_regex(_folded(pieces), "|".join(parts)))
         normal = " ".join(pc.utf8_normalize(suspects, "NFKC").to_pylist())
         words = re.findall(r"#?\w+", normal)
@@ -125,7 +126,8 @@ def without_terms(texts: pa.Array, excluded: Sequence[str]) -> pa.Array:
     def kept(word: re.Match[str]) -> str:
         return "" if word[0].casefold() in words else word[0]
 
-    return pa.array([re.sub(r"\w+", kept, text) for text in texts.to_pylist()], texts.type)
+    plain = unescaped(texts).to_pylist()  # Or `M&uuml;ller` would hide an excluded name.
+    return pa.array([re.sub(r"\w+", kept, text) for text in plain], texts.type)
 
 
 def is_excluded(

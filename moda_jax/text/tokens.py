@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from moda_jax.arrow import pc
 from moda_jax.text.cleaning import Tokenizer, words_of_pieces
+from moda_jax.text.entities import unescaped
 from moda_jax.text.ragged import Ragged, offsets_of
 
 
@@ -31,7 +32,7 @@ def tokenize(texts: pa.Array, tokenizer: Tokenizer) -> Tokens:
     >>> tokenize(pa.array(["I don't like it, @bob!", ""]), "unicode").to_lists()
     [['i', 'do', 'not', 'like', 'it', '!'], []]
     """
-    split = pc.ascii_split_whitespace(texts)
+    split = pc.ascii_split_whitespace(unescaped(texts) if tokenizer == "web" else texts)
     pieces = split.values.dictionary_encode()
     words_by_piece = words_of_pieces(pieces.dictionary, tokenizer)
     words = words_by_piece.values.dictionary_encode()

@@ -36,7 +36,8 @@ class Vocabulary:
         self._single_columns = _with_absent(np.flatnonzero(~is_pair))
         self._singles = terms.filter(~is_pair)
         stems = terms.filter(self.kinds == STEM)
-        self._stem_lengths = [length - 1 for length in pc.utf8_length(stems).unique().to_pylist()]
+        lengths = pc.utf8_length(stems).unique().to_pylist()
+        self._stem_lengths = sorted((length - 1 for length in lengths), reverse=True)
 
         self._pair_columns = _with_absent(np.flatnonzero(is_pair))
         halves = pc.split_pattern(terms.filter(is_pair), " ", max_splits=1).values
@@ -54,8 +55,7 @@ class Vocabulary:
     def count(self, tokens: Tokens) -> csr_array:
         """A matrix of documents by terms, with each row's columns in order."""
         documents = tokens.documents
-        forms = [tokens.words, *(stems_of(tokens.words, length) for length in self._stem_lengths)]
-        columns_by_word = self.columns_of_words(pa.concat_arrays(forms)).reshape(len(forms), -1)
+        columns_by_word = self._columns_of_forms(tokens.words)
         pair_columns = self._columns_of_pairs(tokens)
 
         # A key is a row and a column in 32 bits. An absent term's -1 sets all bits, and sorts last.
@@ -81,6 +81,33 @@ class Vocabulary:
         offsets = offsets.astype(np.int32) if offsets[-1] < 2**31 else offsets
         matrix = (np.concatenate(counts), np.concatenate(columns), offsets)
         return csr_array(matrix, shape=(len(documents), len(self)))
+
+    def longest_matches(self, words: pa.Array) -> Int[np.ndarray, " words"]:
+        """Each word's own column, or else that of its longest stem, or -1."""
+        columns = self._columns_of_forms(words)
+        return columns[(columns >= 0).argmax(0), np.arange(len(words))]
+
+    def count_longest(self, tokens: Tokens) -> csr_array:
+        """As `count`, but as a dictionary is read: a word counts only in its longest term.
+
+        Of two pairs that overlap, the earlier one wins.
+        """
+        documents, pairs = tokens.documents, self._columns_of_pairs(tokens)
+        places = np.arange(len(pairs))
+        since_no_pair = places - np.maximum.accumulate(np.where(pairs < 0, places, -1))
+        starts_pair = since_no_pair % 2 == 1
+        columns = np.where(starts_pair, pairs, self.longest_matches(tokens.words)[documents.values])
+        columns[1:][starts_pair[:-1]] = -1
+        found = Ragged(columns, documents.offsets).keep(columns >= 0)
+        ones = np.ones(len(found.values), np.float32)
+        counts = csr_array((ones, found.values, found.offsets), (len(documents), len(self)))
+        counts.sum_duplicates()
+        return counts
+
+    def _columns_of_forms(self, words: pa.Array) -> Int[np.ndarray, "forms words"]:
+        """The columns of the words, and then of their stems from the longest down, or -1."""
+        forms = [words, *(stems_of(words, length) for length in self._stem_lengths)]
+        return self.columns_of_words(pa.concat_arrays(forms)).reshape(len(forms), -1)
 
     def _columns_of_pairs(self, tokens: Tokens) -> Int[np.ndarray, " total"]:
         """The column of the pair that each word starts, or -1."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from moda_jax.text.cleaning import Tokenizer
 from moda_jax.text.ragged import Ragged
 from moda_jax.text.tokens import Tokens, tokenize
 from moda_jax.text.vocabulary import positions_in
@@ -12,6 +13,7 @@ from moda_jax.text.vocabulary import positions_in
 @dataclass(frozen=True)
 class WordList:
     words: pa.Array
+    tokenizer: Tokenizer = "web"
 
     @property
     def ends(self) -> tuple[()]:
@@ -19,7 +21,7 @@ class WordList:
 
     def numbers(self, texts: pa.Array) -> tuple[Ragged, Ragged]:
         """Each text's listed words, and for all of its words whether they are listed."""
-        return self.numbers_of(tokenize(texts, "unicode"))
+        return self.numbers_of(tokenize(texts, self.tokenizer))
 
     def numbers_of(self, tokens: Tokens) -> tuple[Ragged, Ragged]:
         offsets = tokens.documents.offsets

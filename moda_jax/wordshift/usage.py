@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.shapes import Bool, Int
+from moda_jax.text.entities import unescaped
 from moda_jax.training.vectors.corpus import EmbeddedCorpus
 from moda_jax.wordshift.contexts import WINDOW
 
@@ -56,7 +57,7 @@ def usages(
             if typical.any():
                 chosen.append(typical.argmax())
                 lead[near[documents == chosen[-1]]] = 0
-        passages = texts.take(corpus.rows[chosen]).to_pylist()
+        passages = unescaped(texts.take(corpus.rows[chosen])).to_pylist()
         examples = [_example(text, corpus.words[word].as_py()) for text in passages]
         return Usage(corpus.words.take(best).to_pylist(), examples)
 

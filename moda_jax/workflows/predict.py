@@ -14,8 +14,7 @@ from moda_jax.io.tables.reading import read_batches
 from moda_jax.runtime.progress import track
 from moda_jax.study.names import ClassNames
 from moda_jax.study.sketch import marked
-from moda_jax.text.copies import text_keys
-from moda_jax.text.tokens import tokenize
+from moda_jax.text.copies import keys_as_written
 from moda_jax.workflows.load import BundleLike, load
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ def scored(
         reading = instrument.read(instrument.inputs(batch, text_columns))
         probabilities = variable.expected(model.logits(reading))
         if model.seen:
-            keys = text_keys(reading.words or tokenize(texts_of(batch, text_columns), "unicode"))
+            keys = keys_as_written(texts_of(batch, text_columns), reading.words)
             probabilities = marked(probabilities, model.seen[-1].agreements(keys))
         return with_columns(batch, variable.prediction_columns(probabilities))
 

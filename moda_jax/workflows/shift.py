@@ -203,7 +203,7 @@ def _strengths_and_p(
 def _gold_tests(
     ranked: pa.ChunkedArray, counts: Int[np.ndarray, " words"], terms: list[str], top: int
 ) -> dict[str, Any]:
-    entries = tokenize(pa.array(terms, pa.string()), "unicode").to_lists()
+    entries = tokenize(pa.array(terms, pa.string()), "web").to_lists()
     if phrases := [" ".join(entry) for entry in entries if len(entry) > 1]:
         warn(f"--gold takes single words, so these are left out: {listed(phrases, 5)}.")
     gold = {entry[0] for entry in entries if len(entry) == 1}

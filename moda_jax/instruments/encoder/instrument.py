@@ -28,7 +28,8 @@ from moda_jax.pretrained.subwords import Subwords
 class Origin:
     """`base` is `None` for a model from a folder, since a bundle holds no path.
 
-    `fusion` is the alpha and beta that are folded into the word table.
+    `fusion` is the alpha and beta that are folded into the word table. `unescapes` says
+    whether HTML entities are replaced before a text is read.
     """
 
     base: Pinned | None
@@ -36,6 +37,7 @@ class Origin:
     cut: bool
     finetuned: bool = False
     fusion: tuple[float, float] | None = None
+    unescapes: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ class EncoderInstrument(Neural):
     def on(cls, location: Location, model: Model, heads: Heads) -> Self:
         """Heads on a pretrained model that stays as it is."""
         base = location if isinstance(location, Pinned) else None
-        return cls(heads, Origin(base, model.pooling, model.cut), None if base else model)
+        origin = Origin(base, model.pooling, model.cut, unescapes=model.subwords.unescapes)
+        return cls(heads, origin, None if base else model)
 
     @cached_property
     def model(self) -> Model:
@@ -76,7 +79,12 @@ class EncoderInstrument(Neural):
         if self.own is not None:
             return self.own
         assert origin.base is not None
-        model = load_base(origin.base, classifier=origin.pooling != "mean", cut=origin.cut).model
+        model = load_base(
+            origin.base,
+            classifier=origin.pooling != "mean",
+            cut=origin.cut,
+            unescapes=origin.unescapes,
+        ).model
         if model.network.width != self.shape[0]:
             raise ModaError(f"The bundle does not fit its base {origin.base}. Get a fresh copy.")
         return model
@@ -131,7 +139,7 @@ class EncoderInstrument(Neural):
         ):
             raise ValueError("the model's settings do not fit its arrays")
         definition = stored.arrays["tokenizer"].tobytes().decode()
-        subwords = Subwords(definition, copy.ends, copy.padding, copy.unknown)
+        subwords = Subwords(definition, copy.ends, copy.padding, copy.unknown, origin.unescapes)
         subwords.check(config.vocabulary)
         model = Model(architecture, subwords, origin.pooling, origin.cut, params)
         check_params(model.network.body, params)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from importlib.metadata import version
 
@@ -52,12 +52,16 @@ class Base:
     bias: np.ndarray | None
 
 
-def load_base(location: Location, *, classifier: bool = False, cut: bool = False) -> Base:
+def load_base(
+    location: Location, *, classifier: bool = False, cut: bool = False, unescapes: bool = False
+) -> Base:
     """A commit never changes, so its model is loaded once, and remembers recent texts."""
-    return (load_once if isinstance(location, Pinned) else _load)(location, classifier, cut)
+    return (load_once if isinstance(location, Pinned) else _load)(
+        location, classifier, cut, unescapes
+    )
 
 
-def _load(location: Location, classifier: bool, cut: bool) -> Base:
+def _load(location: Location, classifier: bool, cut: bool, unescapes: bool) -> Base:
     found = cached_settings(location)
     if classifier and not found.classes:
         raise ModaError(
@@ -67,7 +71,8 @@ def _load(location: Location, classifier: bool, cut: bool) -> Base:
     params = read_arrays(location, found, classifier)
     kernel, bias = (params.pop(f"classifier/{name}", None) for name in ("kernel", "bias"))
     pooling = FAMILIES[found.architecture.family].pooling if classifier else "mean"
-    model = Model(found.architecture, found.subwords, pooling, cut, params)
+    subwords = replace(found.subwords, unescapes=unescapes)
+    model = Model(found.architecture, subwords, pooling, cut, params)
     try:
         check_params(model.network.body, params)
         if kernel is not None and kernel.shape != (len(found.classes), model.network.width):

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from moda_jax.arrow import pc
 from moda_jax.instruments.base import Anchor, Description, Instrument, Lexicon, Reading
 from moda_jax.io.bundle_folder import Stored
 from moda_jax.shapes import Float, Int
@@ -50,7 +51,7 @@ class Linear(Instrument):
         weights = self._all_weights.reshape(self.shape[0], -1)
         scores = (features @ weights).reshape(len(inputs), *self.intercepts.shape)
         familiarity = partial(self._familiarity, tokens, scores)
-        words = tokens if self.featuriser.rules.tokenizer == "unicode" else None
+        words = tokens if self.featuriser.rules.tokenizer != "paper" else None
         lengths = tokens.documents.lengths
         return Reading(scores + self.intercepts, features, familiarity, lengths, words)
 
@@ -61,9 +62,15 @@ class Linear(Instrument):
         if len(self.weights) < len(source.vocabulary):
             source = source.select(np.arange(len(self.weights)))
         tokens = tokenize(inputs, source.rules.tokenizer)
-        featuriser, usable = source.extended(
-            learn_featuriser(tokens, source.rules, excluded_terms)[0]
-        )
+        learned = learn_featuriser(tokens, source.rules, excluded_terms)[0]
+        if source.rules.weighting == "longest":
+            # A new word would hide the stem that scores it now, so the stem stands in for it.
+            words, known = learned.vocabulary.terms, source.vocabulary
+            matches = known.longest_matches(words)
+            terms = pc.coalesce(known.terms.take(pa.array(matches, mask=matches < 0)), words)
+            distinct = Vocabulary(terms.unique())
+            learned = Featuriser(source.rules, distinct, np.ones(len(distinct), np.float32))
+        featuriser, usable = source.extended(learned)
         return replace(self, featuriser=featuriser), usable
 
     def lexicon(self) -> Lexicon:

@@ -13,7 +13,7 @@ from moda_jax.text.features import Featuriser, TextRules
 from moda_jax.text.tokens import tokenize
 from moda_jax.text.vocabulary import Vocabulary
 
-_RULES = TextRules("unicode", "binary", pairs=False, stem_lengths=(), max_terms=50_000)
+_RULES = TextRules("web", "binary", pairs=False, stem_lengths=(), max_terms=50_000)
 _WORD_BREAKS = re.compile(r"[\s_'\u2019-]|\ufe0f")
 # Most lexicons hold a few emoticons that are no words here. More is worth a warning.
 _MOST_SKIPPED = 0.1

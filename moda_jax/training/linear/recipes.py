@@ -15,7 +15,7 @@ class Recipe(NamedTuple):
 
 RECIPES = {
     "best": Recipe(
-        TextRules("unicode", "tfidf", pairs=True, stem_lengths=(4, 5), max_terms=500_000),
+        TextRules("web", "tfidf", pairs=True, stem_lengths=(4, 5), max_terms=500_000),
         Tuning(
             (
                 *(Setting(l2=l2, pairs=True, by_evidence=True) for l2 in (3.0, 0.75, 0.2)),

@@ -3,10 +3,10 @@
 import math
 from dataclasses import replace
 
-from moda_jax.instruments.encoder.instrument import EncoderInstrument, Origin
-from moda_jax.instruments.encoder.model import load_base
+from moda_jax.instruments.encoder.instrument import EncoderInstrument
+from moda_jax.instruments.encoder.model import Model, load_base
 from moda_jax.instruments.networks.network import EXAMPLE, initial_params
-from moda_jax.pretrained.hub import Pinned, locate
+from moda_jax.pretrained.hub import Location, locate
 from moda_jax.text.selection import without_terms
 from moda_jax.training.corpus import Corpus, texts_for_vectors
 from moda_jax.training.facts import TrainingFacts
@@ -20,15 +20,14 @@ _FEWEST_EXAMPLES = 16_000
 
 
 def train_frozen(corpus: Corpus, options: Options) -> tuple[EncoderInstrument, TrainingFacts]:
-    location, _ = locate(options.source)
-    model = load_base(location, cut=options.recipe == "paper").model
+    location, model = _base_of(options)
     heads, facts = train_dense_heads(corpus, model.network, options)
     return EncoderInstrument.on(location, model, heads), facts
 
 
 def train_encoder(corpus: Corpus, options: Options) -> tuple[EncoderInstrument, TrainingFacts]:
-    location, _ = locate(options.source)
-    model = replace(load_base(location, cut=options.recipe == "paper").model, pooling="tanh")
+    location, model = _base_of(options)
+    model = replace(model, pooling="tanh")
     if options.fusion != "none":
         texts = without_terms(texts_for_vectors(corpus, options.seed), options.excluded_terms)
         model = with_fusion(model, texts, options.seed)
@@ -44,9 +43,15 @@ def train_encoder(corpus: Corpus, options: Options) -> tuple[EncoderInstrument, 
     model, fusion = replace(model, params=trained.params), None
     if options.fusion != "none":
         model, fusion = folded(model)
-    base = location if isinstance(location, Pinned) else None
-    origin = Origin(base, model.pooling, model.cut, finetuned=True, fusion=fusion)
+    origin = EncoderInstrument.on(location, model, trained.heads).origin
+    origin = replace(origin, finetuned=True, fusion=fusion)
     return EncoderInstrument(trained.heads, origin, model), trained.facts
+
+
+def _base_of(options: Options) -> tuple[Location, Model]:
+    location, _ = locate(options.source)
+    is_paper = options.recipe == "paper"
+    return location, load_base(location, cut=is_paper, unescapes=not is_paper).model
 
 
 def schedule_for(recipe: str, width: int, rows: int) -> Schedule:

@@ -32,7 +32,7 @@ from moda_jax.training.vectors.generic import generic_vectors, table_for
 
 # A consumer's words need vectors too, so the bundle takes the commonest generic ones.
 _GENERIC_WORDS = 50_000
-_COMMON_WORDS = TextRules("unicode", "binary", pairs=False, stem_lengths=(), max_terms=100_000)
+_COMMON_WORDS = TextRules("web", "binary", pairs=False, stem_lengths=(), max_terms=100_000)
 # GloVe's. Vectors from any source are brought to it, so that one learning rate suits them.
 _TYPICAL_VALUE = 0.38
 
@@ -70,7 +70,7 @@ def untrained_network(words: pa.Array, given: Params, options: Options) -> Netwo
 
 def word_tables(corpus: Corpus, options: Options) -> tuple[pa.Array, Params]:
     """The words and their vectors. A rare word of the data is listed only if it would be anyway."""
-    tokens = tokens_of(texts_for_vectors(corpus, options.seed), "unicode")
+    tokens = tokens_of(texts_for_vectors(corpus, options.seed), "web")
     common = learn_featuriser(tokens, _COMMON_WORDS)[0].vocabulary.terms
     found = generic_vectors(options.source, common, _GENERIC_WORDS)
     check_coverage(WordList(found.words).numbers_of(tokens)[1].values, options.source)
@@ -78,7 +78,7 @@ def word_tables(corpus: Corpus, options: Options) -> tuple[pa.Array, Params]:
     words = found.words if options.fusion == "none" else pa.concat_arrays([found.words, common])
     words = words.unique().sort()
     words = words.filter(pc.invert(pc.match_substring_regex(words, r"\s")))
-    words = words.filter(~is_excluded(words, options.excluded_terms, "unicode"))
+    words = words.filter(~is_excluded(words, options.excluded_terms, "web"))
     generic, known = table_for(words, found)
     generic *= _TYPICAL_VALUE / max(float(np.square(found.values).mean()) ** 0.5, 1e-12)
     if options.fusion == "none":

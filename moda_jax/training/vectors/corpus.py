@@ -32,7 +32,7 @@ def embedded_corpus(
     texts: pa.Array, source: PathLike, seed: int, generic_words: int = 0
 ) -> EmbeddedCorpus:
     """Keep one copy of each text that has words, and add the source's first `generic_words`."""
-    tokens = tokens_of(texts, "unicode")
+    tokens = tokens_of(texts, "web")
     # The copy is a random one. The first would favour the group at the top of a sorted table.
     order = np.random.default_rng(seed).permutation(np.flatnonzero(tokens.documents.lengths))
     if not len(order):

@@ -23,7 +23,7 @@ def with_own_vectors(
     if not isinstance(instrument, Words) or DOMAIN not in instrument.params:
         raise ModaError("This model has no domain vectors of words. Leave out --rebuild_vectors.")
     params = instrument.params
-    tokens = tokens_of(without_terms(texts, with_variants(excluded_terms, texts)), "unicode")
+    tokens = tokens_of(without_terms(texts, with_variants(excluded_terms, texts)), "web")
     documents = (
         WordList(instrument.words).numbers_of(tokens)[0].take(first_copies(text_keys(tokens)))
     )
