@@ -12,7 +12,7 @@ from absl import flags
 from absl.flags import argparse_flags
 
 from experiments.converters import CORPORA
-from experiments.converters.sources import convert, locate
+from experiments.converters.sources import convert, left_out, locate
 from moda_jax.errors import ModaError, check_seed
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.tables.writing import check_table_target, write_table
@@ -32,6 +32,8 @@ def main(arguments: list[str]) -> int:
         check_seed(given.seed)
         found = locate(CORPORA[given.corpus], [Path(p) for p in given.data.split(",") if p])
         check_table_target(given.out, found.values())
+        for remark in left_out(CORPORA[given.corpus], found):
+            print(f"convert: {remark}", file=sys.stderr)
         table = convert(found, given.seed)
         write_table(given.out, [read_table(table)])
     except (ModaError, OSError, flags.Error) as error:

@@ -106,7 +106,7 @@ def not_random(bundle: moda_jax.Bundle, target: pd.DataFrame, seed: int) -> Iter
 
 def false_alarms(bundle: moda_jax.Bundle, target: pd.DataFrame) -> Iterator[Row]:
     texts, rows = pa.array(target["text"].tolist()), np.arange(len(target))
-    keys, reading = keys_of_texts(texts), bundle.instrument.read(texts)
+    reading = bundle.instrument.read(texts)
     logits = reading.scores[:, 0]
     adapted = Adapted(
         "none",
@@ -126,7 +126,7 @@ def false_alarms(bundle: moda_jax.Bundle, target: pd.DataFrame) -> Iterator[Row]
     for _ in range(SOUND_DRAWS.value):
         draws = Draws.stratified(0 * rows, rng.choice(rows, LABELS.value, replace=False))
         alarms = {
-            "sketch": is_noticed(partial(refuse_seen_texts, bundle.seen, keys[draws.rows])),
+            "sketch": is_noticed(partial(refuse_seen_texts, bundle.seen, texts.take(draws.rows))),
             "scores": is_noticed(partial(refuse_seen_scores, columns, adapted, scored, draws)),
             "randomness": evidence_of_selection(answers, draws, adapted, table, ["text"], None, 0),
         }

@@ -36,7 +36,8 @@ from experiments.baselines.divergence import symmetric_kl
 from experiments.baselines.task import Predictor, Task
 from experiments.baselines.training import Trainer
 from moda_jax.errors import ModaError
-from moda_jax.instruments.linear.lexicon_files import Entries, read_lexicon
+from moda_jax.instruments.linear.lexicon_entries import Entries
+from moda_jax.instruments.linear.lexicon_files import read_lexicon
 from moda_jax.models.bilstm import BiLSTMStates
 from moda_jax.models.layers import Dense, Precision, dropout, fold_in
 from moda_jax.models.packed import membership

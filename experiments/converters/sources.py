@@ -26,6 +26,7 @@ class Source:
     read: Callable[[Path, Random], Rows]
     columns: tuple[str, ...] = ("text", "label")
     required: bool = True
+    folder: str | None = None  # If --data holds a folder of this name, it alone is searched.
 
 
 def locate(sources: Sequence[Source], places: Sequence[Path]) -> dict[Source, Path]:
@@ -42,7 +43,19 @@ def locate(sources: Sequence[Source], places: Sequence[Path]) -> dict[Source, Pa
     return found
 
 
+def left_out(sources: Sequence[Source], found: Mapping[Source, Path]) -> list[str]:
+    """Remarks on optional downloads that are missing, and on files like them that are not read."""
+    optional = [source for source in sources if not source.required]
+    paths = {found[source] for source in optional if source in found}
+    beside = {each for path in paths for each in path.parent.glob(f"*{path.suffix}")} - paths
+    missing = [source.names[0] for source in optional if source not in found]
+    remarks = {"Not found": missing, "Not read, since no download has the name": sorted(beside)}
+    return [f"{what}: {', '.join(map(str, files))}" for what, files in remarks.items() if files]
+
+
 def _find(source: Source, places: Sequence[Path]) -> Path | None:
+    if source.folder:
+        places = [inner for place in places for inner in [*place.rglob(source.folder)] or [place]]
     copies = {
         path.resolve(): path
         for place in places
@@ -69,7 +82,8 @@ def _read(source: Source, path: Path, seed: int) -> pd.DataFrame:
         rows = list(source.read(path, Random(f"{seed} {source.names[0]}")))
     except _UNREADABLE as error:
         raise ModaError(f"Cannot convert {path}: {str(error).rstrip('.')}. {fix}") from error
-    rows = [row for row in rows if row[0].strip() and row[1]]
+    rows, total = [row for row in rows if row[0].strip() and row[1]], len(rows)
+    print(f"{path}: {len(rows):,} of {total:,} rows have a text and a label.")
     if not rows:
         raise ModaError(f"{path} gives no labelled text. {fix}")
     table = pd.DataFrame(rows, columns=source.columns)

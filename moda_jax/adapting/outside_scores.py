@@ -19,8 +19,10 @@ from moda_jax.study.names import (
     categories,
     check_distinct,
     class_mapping,
+    label_categories,
     label_key,
     refuse_identifiers,
+    unlisted,
 )
 
 _MOST_WORDS_IN_CLASS = 6
@@ -101,10 +103,18 @@ def _counted_answers(cells: pa.Array, labelled: Sequence[str]) -> Counter[str]:
     counts, keys = pc.value_counts(cells), {label_key(each) for each in labelled}
     spelling_of, answers = {}, Counter()
     for typed, count in Counter(dict(each.values() for each in counts.to_pylist())).most_common():
-        answer = " ".join((typed if label_key(typed) in keys else tidied(typed)).split())
+        answer = " ".join((typed if label_key(typed) in keys else tidied(_sole(typed))).split())
         if answer and answer not in MISSING_MARKS:
             answers[spelling_of.setdefault(label_key(answer), answer)] += count
     return answers
+
+
+def _sole(answer: str) -> str:
+    """The answer in a list of one. A list of several is left as it is, and is no class."""
+    try:
+        return unlisted(answer)
+    except ModaError:
+        return answer
 
 
 def _classes_of_answers(
@@ -153,4 +163,4 @@ def _other_labels(labels: Sequence[pa.Array], classes: Sequence[str]) -> list[st
 
 def _names_in(columns: Sequence[pa.Array]) -> list[str]:
     cells = pa.concat_arrays([column.cast(pa.large_string()) for column in columns])
-    return [name for name in categories(cells)[0] if name not in MISSING_MARKS]
+    return [name for name in label_categories(cells)[0] if name not in MISSING_MARKS]

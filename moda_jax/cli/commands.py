@@ -10,9 +10,11 @@ import pyarrow as pa
 
 import moda_jax
 from moda_jax.io.bundle_folder import BUNDLE_FILES
+from moda_jax.io.files import as_file
 from moda_jax.io.outputs import check_file, check_folder
-from moda_jax.io.tables.reading import read_table
-from moda_jax.io.tables.writing import check_table_target, write_table
+from moda_jax.io.tables.columns import split_names
+from moda_jax.io.tables.reading import read_batches, read_table
+from moda_jax.io.tables.writing import check_table_target, checked_to_fit, write_table
 from moda_jax.io.vectors import check_vectors_name
 from moda_jax.report import summaries
 from moda_jax.report.estimates import of_estimates
@@ -59,15 +61,20 @@ def adapt(out: Path, bundle: Path | None = None, **flags: Any) -> str:
     )
 
 
-def predict(out: Path, **flags: Any) -> str:
-    check_table_target(out, _inputs(flags))
-    rows = 0
-    if hosts.position()[1] > 1:
-        from moda_jax.workflows.predict_on_hosts import predict_on_hosts
+def predict(out: Path, bundle: Path, data: Path, **flags: Any) -> str:
+    from moda_jax.workflows.predict import scored
+    from moda_jax.workflows.predict_on_hosts import predict_on_hosts
 
-        batches = predict_on_hosts(scratch=out.with_name(f".{out.name}.moda-parts"), **flags)
+    check_table_target(out, [bundle, data])
+    model, rows = moda_jax.load(bundle, classes=flags.pop("classes", None)), 0
+    text_columns = split_names(flags.pop("text_column", "text"))
+    batches = read_batches(as_file(data, **flags), model.instrument.columns(text_columns))
+    batches = checked_to_fit(out, batches, added=1 + len(model.classes))
+    if hosts.position()[1] > 1:
+        scratch = out.with_name(f".{out.name}.moda-parts")
+        batches = predict_on_hosts(model, data, scratch, text_columns)
     else:
-        batches = moda_jax.predict_batches(**flags)
+        batches = scored(model, batches, text_columns)
     if batches is None:
         return _LEFT_TO_FIRST_HOST
 

@@ -21,6 +21,7 @@ class Command(NamedTuple):
 
 
 _COLUMNS = ("text_column", "label_column", "domain_column")
+_READING = ("sheet", "encoding", *_COLUMNS)
 # Every command takes the column flags, so that one flag file serves them all.
 _IGNORED = dict.fromkeys(("sample", "adapt", "evaluate"), _COLUMNS[2:])
 _IGNORED |= dict.fromkeys(("predict", "embed", "shift"), _COLUMNS[1:])
@@ -38,15 +39,15 @@ COMMANDS = {
         ("data", "out"),
         (
             *("model", "recipe", "head", "dsnorm", "base", "vectors", "fusion", "epochs"),
-            *("max_terms", "checkpoints", "exclude_terms", "credit", "terms_of_use"),
-            *(*_COLUMNS, "seed", *HOST_FLAGS),
+            *("max_terms", "checkpoints", "exclude_terms", "unlabelled", "credit", "terms_of_use"),
+            *(*_READING, "seed", *HOST_FLAGS),
         ),
         "Folder for the bundle.",
     ),
     "sample": Command(
         "Draw the random rows to label.",
         ("data", "out"),
-        ("n", "by", "extend", "id_column", "bundle", "classes", "level", *_COLUMNS, "seed"),
+        ("n", "by", "extend", "id_column", "bundle", "classes", "level", *_READING, "seed"),
         "File for the sample, such as sample.xlsx or sample.csv.",
     ),
     "adapt": Command(
@@ -56,14 +57,14 @@ COMMANDS = {
             *("bundle", "labels", "train_labels", "method", "prior", "by", "level", "classes"),
             *("id_column", "probability_column", "assume_random"),
             *("score_columns", "prediction_column", "rebuild_vectors", "exclude_terms"),
-            *(*_COLUMNS, "seed"),
+            *(*_READING, "seed"),
         ),
         "Folder for the adapted bundle, the predictions, the estimates and the report.",
     ),
     "predict": Command(
         "Score any amount of text.",
         ("bundle", "data", "out"),
-        ("classes", *_COLUMNS, *HOST_FLAGS),
+        ("classes", *_READING, *HOST_FLAGS),
         "File for the predictions, in the format of its extension.",
     ),
     "evaluate": Command(
@@ -71,7 +72,7 @@ COMMANDS = {
         ("bundle", "data"),
         (
             *("against", "classes", "against_classes", "probability_column", "level", "json"),
-            *(*_COLUMNS, "seed"),
+            *(*_READING, "seed"),
         ),
     ),
     "export": Command(
@@ -85,7 +86,7 @@ COMMANDS = {
         ("data", "vectors", "out"),
         (
             *("recipe", "alignment", "alpha", "beta", "kernel", "ridge", "generic_words"),
-            *(*_COLUMNS, "seed"),
+            *(*_READING, "seed"),
         ),
         "File for the vectors: .vec or .txt for word2vec's text, .bin for its binary.",
     ),
@@ -94,7 +95,7 @@ COMMANDS = {
         ("data", "vectors", "by", "out"),
         (
             *("groups", "author_column", "recipe", "score", "shuffles", "min_count", "gold", "top"),
-            *(*_COLUMNS, "seed"),
+            *(*_READING, "seed"),
         ),
         "Folder for shift.csv and the report.",
     ),
@@ -146,6 +147,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         "Centre fixed features in each domain (default). --nodsnorm turns it off.",
         _BOOLEAN,
     ),
+    "encoding": ("Encoding of the tables that are not Unicode, such as cp1250.", {}),
     "epochs": ("The most epochs that a network trains for.", {"type": int}),
     "exclude_terms": ("File of words and phrases to keep out of the bundle.", {"type": path}),
     "extend": ("An earlier sample to add rows to. --n is then the new total.", {"type": path}),
@@ -181,11 +183,13 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "score": ("context (default), or psi as under --recipe=paper.", {}),
     "score_columns": ("Columns of another model's probabilities, in place of --bundle.", {}),
     "seed": ("Seed of every random choice (default 0).", {"type": int}),
+    "sheet": ("The sheet of --data to read, or all.", {}),
     "shuffles": ("Shuffles of the groups (default 999, and 39 for psi).", {"type": int}),
     "terms_of_use": ("The bundle's terms of use, for the model card.", {}),
     "text_column": ("Column of texts (default text). title,body joins two.", {}),
     "top": ("Number of strongest words to look for --gold in (default 200).", {"type": int}),
     "train_labels": ("Table of labelled rows that were not drawn at random.", {"type": path}),
+    "unlabelled": ("Labels that mean no label, such as -1,NA. Every other is then a class.", {}),
     "vectors": (
         "Generic word vectors: a GloVe, word2vec or fastText file, or a Hugging Face encoder.",
         {"type": path},

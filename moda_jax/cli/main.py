@@ -4,12 +4,13 @@ import gc
 import io
 import sys
 import warnings
+from functools import partial
 from importlib import import_module
 
 from moda_jax.cli.flags import HOST_FLAGS, parse
 from moda_jax.errors import ModaError, ModaWarning
 from moda_jax.runtime import hosts
-from moda_jax.runtime.cache import keep_compiled_programs
+from moda_jax.runtime.cache import DAMAGED_PROGRAM, drop_damaged_program, keep_compiled_programs
 from moda_jax.runtime.progress import show_progress
 
 
@@ -36,7 +37,8 @@ def main(arguments: list[str] | None = None) -> int:
         module = import_module("moda_jax.cli.demo" if name == "demo" else "moda_jax.cli.commands")
         with show_progress(), warnings.catch_warnings():
             warnings.simplefilter("always", ModaWarning)
-            warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
+            warnings.filterwarnings("always", DAMAGED_PROGRAM)
+            warnings.showwarning = partial(_show_warning, set())
             print(getattr(module, name)(**flags))
     except ModaError as error:
         _say(f"moda: {error}")
@@ -47,6 +49,13 @@ def main(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _show_warning(shown: set[str], warning: Warning | str, *_: object, **__: object) -> None:
+    """A file that is read twice warns twice, and is worth one message."""
+    if not drop_damaged_program(text := str(warning)) and text not in shown:
+        shown.add(text)
+        _say(f"Warning: {text}")
 
 
 def _say(message: str) -> None:

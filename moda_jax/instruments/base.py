@@ -33,7 +33,7 @@ class Reading(NamedTuple):
     The first head scores rows as they come. The last is the one made for adapting, and may
     be the same. `familiarity()` works out how much of each row the instrument knows, from 0
     to 1. `lengths` says how much there is of it: 0 for an empty row. An instrument that split the
-    texts by the `web` rules hands on those `words`, which saves splitting them again.
+    texts by the `web` or `unicode` rules hands on those `words`, which saves splitting them again.
     """
 
     scores: Float[np.ndarray, "rows heads classes"]
@@ -49,6 +49,7 @@ class Lexicon(NamedTuple):
     terms: pa.Array
     values: Float[np.ndarray, " terms"]
     scores: Float[np.ndarray, "terms heads classes"]
+    additive: bool = True  # Or else a word counts only in the longest term that matches it.
 
 
 @dataclass(frozen=True)

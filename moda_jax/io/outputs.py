@@ -13,10 +13,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from moda_jax.errors import ModaError
+from moda_jax.io.files import PathLike
 from moda_jax.io.stamps import StampKind, has_stamp, stamp
-from moda_jax.io.tables.parquet import is_parquet, parquet_files
-
-PathLike = str | os.PathLike[str]
+from moda_jax.io.tables.folders import parquet_files
+from moda_jax.io.tables.parquet import is_parquet
 
 _PARTIAL = ".moda-partial-"
 _SWAP = f"{_PARTIAL}swap"

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from moda_jax.errors import ModaError
-from moda_jax.io.outputs import PathLike
+from moda_jax.io.files import PathLike, open_text
 from moda_jax.io.tables.columns import strings
-from moda_jax.io.text_files import open_text
 
 
 def read_terms(source: PathLike | Sequence[str] | None, flag: str = "exclude_terms") -> list[str]:

@@ -23,8 +23,8 @@ import pyarrow as pa
 
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, listed
-from moda_jax.io.outputs import PathLike, output_file
-from moda_jax.io.tables.reading import format_of
+from moda_jax.io.files import PathLike, format_of, is_gzip
+from moda_jax.io.outputs import output_file
 from moda_jax.io.tables.writing import open_bytes
 from moda_jax.shapes import Float
 
@@ -145,7 +145,7 @@ def _opened(path: Path) -> Iterator[io.BufferedReader]:
     with ExitStack() as stack:
         file: Any
         if archive is None:
-            file = (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb")
+            file = (gzip.open if is_gzip(path) else open)(path, "rb")
         else:
             zipped = stack.enter_context(zipfile.ZipFile(archive))
             file = zipped.open(_member(zipped, archive, path))
@@ -176,7 +176,8 @@ def _entries(file: io.BufferedReader, may_be_kept: Filter) -> tuple[int, Iterato
     if header := _HEADER.fullmatch(top):
         count, width = map(int, header.groups())
     else:
-        count, width = None, len(list(takewhile(_NUMBER.fullmatch, top.split()[:0:-1])))
+        fields = re.split(rb"\s+", top.rstrip())  # The first may be empty, if the word is a space.
+        count, width = None, len(list(takewhile(_NUMBER.fullmatch, fields[:0:-1])))
         lines = chain([(number, top)], lines)
     if not width:
         raise ValueError("it does not start with a vector, or with its counts of rows and columns")
@@ -203,7 +204,9 @@ def _text_entries(
     found, last = 0, None
     for last in lines:
         found += 1
-        if may_be_kept(_decoded(last[1].split(None, 1)[0])):
+        if last[1][:1].isspace() and len(last[1].split()) == width:
+            last = None  # Its word is a space, which no text has as a word.
+        elif may_be_kept(_decoded(last[1].split(None, 1)[0])):
             yield _parsed(*last, width)
     if last:
         _parsed(*last, width)  # A download that stopped early ends in the middle of a line.

@@ -16,7 +16,8 @@ import safetensors.numpy
 import moda_jax
 from moda_jax.errors import ModaError
 from moda_jax.io.bundle_folder import write_arrays
-from moda_jax.io.outputs import PathLike, staged_file
+from moda_jax.io.files import PathLike
+from moda_jax.io.outputs import staged_file
 from moda_jax.shapes import PyTree
 
 _FEWEST_SECONDS = 10

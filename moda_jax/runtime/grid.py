@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from moda_jax.errors import ModaError, listed
-from moda_jax.io.outputs import PathLike
+from moda_jax.io.files import PathLike
 from moda_jax.runtime.checkpoints import Checkpoints, fingerprint
 from moda_jax.runtime.devices import SOLVER_OPTIONS
 from moda_jax.shapes import PyTree

@@ -14,7 +14,9 @@ from moda_jax.io.tables.writing import without_formula_guards
 from moda_jax.runtime.threads import ordered_map
 from moda_jax.shapes import Bool, Int, UInt64
 from moda_jax.stats.design import members_of
-from moda_jax.text.copies import keys_as_written
+from moda_jax.text.cleaning import Tokenizer
+from moda_jax.text.copies import text_keys
+from moda_jax.text.tokens import tokenize
 from moda_jax.text.vocabulary import positions_in
 
 # A spelling in which cells are compared.
@@ -26,9 +28,9 @@ _DESTROYED = (
 )
 
 
-def keys_of_texts(texts: pa.Array) -> UInt64[np.ndarray, " rows"]:
+def keys_of_texts(texts: pa.Array, tokenizer: Tokenizer = "web") -> UInt64[np.ndarray, " rows"]:
     """A hash of each text, which its copies share. See `text_keys`."""
-    keys = ordered_map(keys_as_written, in_batches(texts))
+    keys = ordered_map(lambda batch: text_keys(tokenize(batch, tokenizer)), in_batches(texts))
     return np.concatenate(list(keys))
 
 

@@ -21,6 +21,9 @@ MOST_CLASSES, MOST_GROUPS = 500, 1000
 
 _WHOLE_NUMBER = re.compile(r"\+?(-?)0*(\d{1,18})(?:[.,]0{1,2}|\.0*)?")
 _ROUND_DECIMAL = re.compile(r"-?\d+[.,]0*")
+# A list of quoted texts or of numbers, as JSON and pandas write it.
+_ITEM = r"""(?:"[^"]*"|'[^']*'|-?\d++(?:\.\d++)?)"""
+_LIST = re.compile(rf"\[\s*(?:{_ITEM}[\s,]*)*\]")
 # What Python makes of bytes on the command line that its encoding does not have.
 _NOT_TEXT = re.compile("[\ud800-\udfff]")
 
@@ -34,6 +37,26 @@ def label_key(label: str) -> str:
     key = " ".join(name_key(label).split()).replace("\N{MINUS SIGN}", "-")
     number = _WHOLE_NUMBER.fullmatch(key)
     return "".join(number.groups()) if number else key
+
+
+def unlisted(label: str) -> str:
+    """A label without the list that labelling tools put it in. An empty list is no label.
+
+    >>> [unlisted(label) for label in ('["a, b"]', "['c']", "[1]", "[]", "[no answer]")]
+    ['a, b', 'c', '1', '', '[no answer]']
+    """
+    if not _LIST.fullmatch(label.strip()):
+        return label
+    if len(items := {*re.findall(_ITEM, label)}) > 1:
+        raise ModaError(f"A row has several labels, {listed([label])}. Give each row one.")
+    return "".join(item[1:-1] if item[0] in "'\"" else item for item in items)
+
+
+def label_categories(cells: pa.Array) -> tuple[list[str], Int[np.ndarray, " rows"]]:
+    """`categories` for labels, which may stand in lists."""
+    encoded = cells.dictionary_encode()
+    spellings = pa.array([*map(unlisted, encoded.dictionary.to_pylist())], pa.string())
+    return categories(spellings.take(encoded.indices))
 
 
 def categories(cells: pa.Array) -> tuple[list[str], Int[np.ndarray, " rows"]]:

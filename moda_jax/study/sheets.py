@@ -248,7 +248,7 @@ def plan_of(sheet: pa.Table) -> Plan:
 
 
 def read_sheet(source: Data, label_column: str, id_column: str | None = None) -> pa.Table:
-    return read_table(source, [ROW, DRAW, PLAN, label_column, *filter(None, [id_column])])
+    return read_table(source, [ROW, DRAW, PLAN, label_column, id_column])
 
 
 def is_sample(table: pa.Table) -> bool:

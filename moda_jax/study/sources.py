@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.errors import ModaError
+from moda_jax.io.files import as_file
 from moda_jax.io.tables.columns import column_key, has_columns, text_of
 from moda_jax.io.tables.frames import cells_of
 from moda_jax.io.tables.reading import is_table
@@ -30,6 +31,7 @@ def read_answers(
     label_column: str,
     id_column: str | None,
     probability_column: str | None,
+    encoding: str | None = None,
 ) -> Answers:
     """`labels` is one or more tables, one value for each row, or `None` for the label column."""
     sources = [labels] if isinstance(labels, str) or is_table(labels) else labels
@@ -43,7 +45,9 @@ def read_answers(
     files = [Path(source).resolve() for source in sources if isinstance(source, str | Path)]
     if len(set(files)) < len(files):
         raise ModaError("--labels names a file twice. Give each coder's file once.")
-    sheets = [read_sheet(source, label_column, id_column) for source in sources]
+    sheets = [
+        read_sheet(as_file(each, None, encoding), label_column, id_column) for each in sources
+    ]
     if id_column and not all(map(is_sample, sheets)):
         return _joined(sheets, table, text_columns, label_column, id_column, probability_column)
     if probability_column and column_key(probability_column) != PROBABILITY:

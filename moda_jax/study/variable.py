@@ -13,7 +13,7 @@ from moda_jax.io.tables.frames import LabelType
 from moda_jax.shapes import Float, Int
 from moda_jax.stats.agreement import krippendorff_alpha, majority
 from moda_jax.stats.probabilities import log_losses, softmax
-from moda_jax.study.names import BLANK, label_key, typed_classes
+from moda_jax.study.names import BLANK, label_key, typed_classes, unlisted
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class Variable:
         """Typed labels as values. Case and spacing are ignored, and an unknown label is refused."""
         encoded, classes = cells.dictionary_encode(), self.classes
         known = {label_key(name): number for number, name in enumerate(classes)} | {"": BLANK}
-        spellings = encoded.dictionary.to_pylist()
+        typed = encoded.dictionary.to_pylist()
+        spellings = [each if label_key(each) in known else unlisted(each) for each in typed]
         if unknown := [
             s for s in spellings if label_key(s) not in known and s not in MISSING_MARKS
         ]:

@@ -10,10 +10,9 @@ import pyarrow as pa
 
 from moda_jax.arrow import numbered, pc
 from moda_jax.shapes import Bool, Int, UInt64
-from moda_jax.text.entities import has_entities
 from moda_jax.text.hashing import mixed, word_hashes
 from moda_jax.text.ragged import Ragged, offsets_of
-from moda_jax.text.tokens import Tokens, tokenize
+from moda_jax.text.tokens import Tokens
 
 # Shorter runs are mostly stock phrases. `experiments.accuracy` shows what this length costs.
 QUOTED_WORDS, _FEWEST_QUOTED_WORDS = 6, 3
@@ -26,8 +25,8 @@ _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 def text_keys(tokens: Tokens) -> UInt64[np.ndarray, " rows"]:
     """A hash of each text, which its copies share.
 
-    Copies have the same words in any order. They may differ in case, punctuation, emoji, a link,
-    a handle or a retweet's mark.
+    Copies have the same words in any order. They may differ in case, punctuation, emoji, HTML
+    entities, a link, a handle or a retweet's mark.
     """
     hashes, documents = word_hashes(tokens.words), tokens.documents
     plain = np.where(_is_decoration(tokens.words), np.uint64(0), hashes)
@@ -35,19 +34,6 @@ def text_keys(tokens: Tokens) -> UInt64[np.ndarray, " rows"]:
     if not keys.all():  # A text of nothing but emoji is told apart by them.
         wordless = documents.take(np.flatnonzero(keys == 0))
         keys[keys == 0] = Ragged(hashes[wordless.values], wordless.offsets).sums()
-    return keys
-
-
-def keys_as_written(texts: pa.Array, words: Tokens | None = None) -> UInt64[np.ndarray, " rows"]:
-    """`text_keys` by the `unicode` rules, which every sketch uses, whatever its model's rules.
-
-    `words` are the texts' words by the `web` rules. Then only texts with entities are split again.
-    """
-    if words is None:
-        return text_keys(tokenize(texts, "unicode"))
-    keys, escaped = text_keys(words), np.flatnonzero(has_entities(texts))
-    if len(escaped):
-        keys[escaped] = keys_as_written(texts.take(escaped))
     return keys
 
 

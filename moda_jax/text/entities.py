@@ -12,17 +12,13 @@ from moda_jax.arrow import pc
 _ENTITY = r"&(?:amp;)*(#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|[a-zA-Z][a-zA-Z0-9]{1,31};)"
 
 
-def has_entities(texts: pa.Array) -> pa.BooleanArray:
-    return pc.match_substring_regex(texts, _ENTITY)
-
-
 def unescaped(texts: pa.Array) -> pa.Array:
     """The texts with each entity replaced by its character.
 
     >>> unescaped(pa.array(["don&#39;t &amp;lt;3", "R&D; Q&amp;A;"])).to_pylist()
     ["don't <3", 'R&D; Q&A;']
     """
-    mask = has_entities(texts)
+    mask = pc.match_substring_regex(texts, _ENTITY)
     changed = [re.sub(_ENTITY, _character, text) for text in texts.filter(mask).to_pylist()]
     return pc.replace_with_mask(texts, mask, pa.array(changed, texts.type)) if changed else texts
 

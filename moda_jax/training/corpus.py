@@ -17,7 +17,7 @@ from moda_jax.runtime.threads import ordered_map
 from moda_jax.shapes import Bool, Float, Int, UInt64
 from moda_jax.study.matching import keys_of_texts
 from moda_jax.text.cleaning import Tokenizer
-from moda_jax.text.copies import keys_as_written
+from moda_jax.text.copies import text_keys
 from moda_jax.text.tokens import Tokens, concatenate, tokenize
 
 Result = TypeVar("Result")
@@ -91,7 +91,7 @@ class Corpus:
 
         def read(texts: pa.Array) -> tuple[Result, np.ndarray | None]:
             tokens = tokenize(texts, tokenizer)
-            return function(tokens), keys_as_written(texts, tokens) if tokenizer == "web" else None
+            return function(tokens), text_keys(tokens) if tokenizer == "web" else None
 
         batches = track(in_batches(self.texts, batch_bytes), "Reading texts", len(self.texts), len)
         results, keys = zip(*ordered_map(read, batches), strict=True)

@@ -1,5 +1,7 @@
 """The producer's table and flags, checked."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
@@ -7,18 +9,21 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from moda_jax.errors import ModaError, check_at_least, check_choice, check_seed, listed, warn
-from moda_jax.io.outputs import PathLike
-from moda_jax.io.tables.columns import MISSING_MARKS, Names, split_names, texts_of
+from moda_jax.io.files import PathLike
+from moda_jax.io.tables.columns import Names, split_names, texts_of
 from moda_jax.io.tables.frames import Data, aligned, cells_of, label_type
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.term_lists import read_terms
 from moda_jax.models.linear import HeadKind
+from moda_jax.shapes import Int
+from moda_jax.study.label_slips import check_classes
 from moda_jax.study.names import (
     BLANK,
     MOST_CLASSES,
     MOST_GROUPS,
-    categories,
     groups_of,
+    label_categories,
+    label_key,
     refuse_identifiers,
 )
 from moda_jax.training.corpus import Corpus
@@ -94,6 +99,7 @@ def read_corpus(
     text_column: Names,
     label_column: str,
     domain_column: str,
+    unlabelled: Names | None = None,
     uses_unlabelled: bool = False,
 ) -> Corpus:
     text_columns = split_names(text_column)
@@ -101,7 +107,9 @@ def read_corpus(
     texts = texts_of(table, text_columns)
 
     labels, domains = aligned(labels, data), aligned(domains, data)
-    classes, numbers = categories(cells_of(table, labels, label_column, "label_column"))
+    classes, numbers = label_categories(cells_of(table, labels, label_column, "label_column"))
+    if unlabelled is not None:
+        classes, numbers = _without(classes, numbers, unlabelled)
     labelled = numbers != BLANK
     rows = int(labelled.sum())
     refuse_identifiers(classes, rows, MOST_CLASSES, "labels", "label_column")
@@ -111,11 +119,8 @@ def read_corpus(
         raise ModaError(f"Every label is {listed(classes)}. Training needs two classes or more.")
     if rows < len(table) and not uses_unlabelled:
         warn(f"Rows with no label are left out: {len(table) - rows:,} of {len(table):,}.")
-    if marks := [name for name in classes if name in MISSING_MARKS]:
-        raise ModaError(
-            f"The label {listed(marks)} may be a class, or may mean no label. Empty those cells, "
-            "or give the class another name."
-        )
+    if unlabelled is None:
+        check_classes(classes, np.bincount(numbers[labelled]).tolist())
 
     cells = cells_of(
         table, domains, domain_column, "domain_column", optional=domain_column == "domain"
@@ -134,6 +139,19 @@ def read_corpus(
         texts.filter(~labelled),
         label_type(table, labels, label_column),
     )
+
+
+def _without(
+    classes: list[str], numbers: Int[np.ndarray, " rows"], unlabelled: Names
+) -> tuple[list[str], Int[np.ndarray, " rows"]]:
+    """The classes and each row's number, once the `unlabelled` ones are blank."""
+    given = split_names(unlabelled if np.iterable(unlabelled) else [unlabelled])
+    marks = {label_key(str(each)) for each in given} - {""}
+    if unknown := marks - {*map(label_key, classes)}:
+        raise ModaError(f"--unlabelled names {listed(unknown)}. The labels are {listed(classes)}.")
+    kept = [name for name in classes if label_key(name) not in marks]
+    renumbered = [kept.index(name) if name in kept else BLANK for name in classes]
+    return kept, np.array([*renumbered, BLANK])[numbers]
 
 
 def _own_flags(model: str, **flags: Any) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from moda_jax.bundle import AdaptationFacts, Bundle
 from moda_jax.errors import ModaError, check_choice, check_level, check_seed
 from moda_jax.estimands.estimates import Estimates, Settings, estimate
 from moda_jax.estimands.shares import corrected_outcomes
-from moda_jax.io.outputs import PathLike
+from moda_jax.io.files import PathLike, as_file
 from moda_jax.io.tables.columns import Names, split_names, with_columns, without_columns
 from moda_jax.io.tables.frames import Data, aligned, as_frame
 from moda_jax.io.tables.reading import read_table
@@ -82,6 +82,8 @@ def adapt(
     prediction_column: str | None = None,
     rebuild_vectors: bool = False,
     exclude_terms: PathLike | Sequence[str] = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
     text_column: Names = "text",
     label_column: str = "label",
     seed: int = 0,
@@ -129,14 +131,19 @@ def adapt(
         if model
         else score_columns or [prediction_column or ""]
     )
-    table = read_table(data, [*needed, label_column, *split_names(by)])
+    wanted = [*needed, label_column, *split_names(by), id_column, probability_column]
+    table = read_table(as_file(data, sheet, encoding), wanted)
+    train_labels = as_file(train_labels, encoding=encoding)
     if not len(table):
         raise ModaError("The table has no rows.")
     if is_sample(table):
         raise ModaError("This is a sample. Give it as --labels, and the whole table as --data.")
     groups = grouped_by(table, split_names(by)) if by else None
     columns = (text_columns, label_column, id_column, probability_column)
-    answers, remarks = read_answers(aligned(labels, data), table, *columns), Remarks([], [])
+    answers, remarks = (
+        read_answers(aligned(labels, data), table, *columns, encoding),
+        Remarks([], []),
+    )
     if model is None and prediction_column:
         cells = [*answers.cells, *train_label_cells(train_labels, label_column)]
         model, remarks = bundle_of_predictions(table, prediction_column, classes, cells)
@@ -145,8 +152,8 @@ def adapt(
 
     found = answers.labels(model.variable, seed)
     sampled = model.instrument.inputs(take_rows(table, found.answered.draws.rows), text_columns)
-    keys = _keys_of(sampled)
-    refuse_seen_texts(model.trained_on, keys)
+    if is_text(sampled):
+        refuse_seen_texts(model.trained_on, sampled)
     chosen = read_train_labels(
         train_labels, model.instrument, table, found, text_columns, label_column
     )
@@ -192,7 +199,9 @@ def adapt(
     estimates.warnings.extend(remarks.warnings)
     estimates.notes.extend(remarks.notes)
     return Adaptation(
-        _adapted_bundle(model, adapted, estimates, np.append(keys, _keys_of(chosen.inputs))),
+        _adapted_bundle(
+            model, adapted, estimates, np.append(_keys_of(sampled), _keys_of(chosen.inputs))
+        ),
         msgspec.to_builtins(estimates),
         with_columns(
             table, _added_columns(adapted.probabilities, found.answered, estimates.corrected)

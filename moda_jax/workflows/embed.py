@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, check_at_least, check_choice, check_seed, warn
-from moda_jax.io.outputs import PathLike
+from moda_jax.io.files import PathLike, as_file
 from moda_jax.io.tables.columns import Names, split_names, texts_of
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
@@ -62,6 +62,8 @@ def embed(
     kernel: Kernel | None = None,
     ridge: float | None = None,
     generic_words: int = 0,
+    sheet: str | None = None,
+    encoding: str | None = None,
     text_column: Names = "text",
     seed: int = 0,
 ) -> Embedding:
@@ -87,7 +89,7 @@ def embed(
     check_seed(seed)
 
     columns = split_names(text_column)
-    texts = texts_of(read_table(data, columns), columns)
+    texts = texts_of(read_table(as_file(data, sheet, encoding), columns), columns)
     corpus = embedded_corpus(texts, vectors, seed, generic_words)
     generic, domain = domain_vectors(
         corpus.documents,

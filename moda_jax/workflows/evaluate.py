@@ -13,14 +13,15 @@ from moda_jax.adapting.checks.seen import refuse_seen_texts
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, check_level, check_seed, listed
 from moda_jax.estimands.metrics import confusion_matrix, metrics_with_gaps
-from moda_jax.io.tables.columns import Names, has_columns, numbers_of, split_names
+from moda_jax.io.files import as_file
+from moda_jax.io.tables.columns import Names, has_columns, numbers_of, split_names, texts_of
 from moda_jax.io.tables.frames import Data, aligned, cells_of
 from moda_jax.io.tables.reading import read_table
 from moda_jax.runtime.progress import track
-from moda_jax.shapes import Bool, Float, Int, UInt64
+from moda_jax.shapes import Bool, Float, Int
 from moda_jax.stats.design import Design
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
-from moda_jax.study.matching import keys_of_rows
+from moda_jax.study.matching import keys_of_texts
 from moda_jax.study.names import BLANK, ClassNames, label_key
 from moda_jax.study.sheets import DRAW, is_sample, plan_of
 from moda_jax.study.sources import stated_in
@@ -41,6 +42,8 @@ def evaluate(
     against_classes: ClassNames = None,
     probability_column: str | None = None,
     level: float = 0.95,
+    sheet: str | None = None,
+    encoding: str | None = None,
     text_column: Names = "text",
     label_column: str = "label",
     seed: int = 0,
@@ -61,7 +64,8 @@ def evaluate(
             f"The models' classes differ: {listed(first.classes)} against "
             f"{listed(second.classes)}. Rename them with --classes or --against_classes."
         )
-    table = read_table(data, [*first.instrument.columns(text_columns), label_column])
+    wanted = [*first.instrument.columns(text_columns), label_column, probability_column]
+    table = read_table(as_file(data, sheet, encoding), wanted)
     truth = first.variable.parse(
         cells_of(table, aligned(labels, data), label_column, "label_column")
     )
@@ -76,11 +80,11 @@ def evaluate(
 
     copies = np.ones(len(truth))
     if has_columns(table, text_columns):
-        keys = keys_of_rows(table, text_columns)
+        texts = texts_of(table, text_columns)
         for model in filter(None, (first, second)):
-            _refuse_if_seen(model, keys[labelled], table)
+            _refuse_if_seen(model, texts.filter(labelled), table)
         if not is_sample(table):  # One row for each annotator, say, is still one text.
-            groups = copy_groups(keys)
+            groups = copy_groups(keys_of_texts(texts))
             copies = np.minimum(np.bincount(groups)[groups], _MOST_ANNOTATORS)
     stated = stated_in(table, probability_column)
     chances = stated.probabilities(np.arange(len(table))) if stated else np.ones(len(table))
@@ -125,9 +129,9 @@ def _mcnemar(
     }
 
 
-def _refuse_if_seen(model: Bundle, keys: UInt64[np.ndarray, " rows"], table: pa.Table) -> None:
+def _refuse_if_seen(model: Bundle, texts: pa.Array, table: pa.Table) -> None:
     fix = "Give rows that are new to it. For labels that adapted it, see `adapt`'s own estimates."
-    refuse_seen_texts(model.seen, keys, fix)
+    refuse_seen_texts(model.seen, texts, fix)
     adapted = model.adaptation
     is_unrecorded = adapted and adapted.labelled and not model.adapted_on
     if adapted and is_unrecorded and is_sample(table) and plan_of(table).rows == adapted.rows:

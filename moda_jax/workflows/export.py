@@ -75,7 +75,11 @@ def _lexicon(model: Bundle) -> pd.DataFrame | None:
         unbiased = model.adapter._replace(bias=np.zeros_like(model.adapter.bias))
         weights = unbiased.logits(lexicon.scores, diags_array(lexicon.values))
     strength = np.ptp(weights, axis=1)
-    order = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
+    order = np.argsort(-strength, kind="stable")
+    if lexicon.additive:
+        order = order[: np.count_nonzero(strength)]
+    else:  # A table with no negative weight is read as a dictionary again, and scores the same.
+        weights = weights - weights.min(1, keepdims=True)
     sketches = pa.array(as_entries(model.seen), lexicon.terms.type)
     words = pa.concat_arrays([lexicon.terms.take(order), sketches])
     weights = np.pad(weights[order], ((0, len(sketches)), (0, 0)))

@@ -13,9 +13,9 @@ import numpy as np
 from moda_jax.bundle import AdaptationFacts, Bundle
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.bundle_folder import BUNDLE_FILES, read_bundle_folder
-from moda_jax.io.outputs import PathLike
+from moda_jax.io.files import PathLike
 from moda_jax.pretrained.hub import Pinned, could_be_on_hub, hiding_folder, locate
-from moda_jax.study.names import ClassNames, check_distinct, class_mapping
+from moda_jax.study.names import ClassNames, check_distinct, class_mapping, label_key
 from moda_jax.study.sketch import Sketch, from_entries, is_entry
 
 BundleLike = Bundle | PathLike
@@ -94,19 +94,20 @@ def _noted(folder: Path, key: str, kind: Any) -> Any:
 
 def _load_lexicon(path: Path, classes: ClassNames) -> Bundle:
     from moda_jax.instruments.linear.lexicon import lexicon_instrument
-    from moda_jax.instruments.linear.lexicon_files import Entries, read_lexicon
+    from moda_jax.instruments.linear.lexicon_entries import Entries
+    from moda_jax.instruments.linear.lexicon_files import read_lexicon
 
-    words, names, weights = read_lexicon(path)
+    words, names, weights, additive = read_lexicon(path)
     seen, is_term = from_entries(words), [not is_entry(word) for word in words]
     words, weights = [*compress(words, is_term)], weights[is_term]
-    if len(names) < 2:
-        raise ModaError(
-            f"The lexicon {path} has one class, {listed(names)}, and needs two or more."
-        )
+    if len(names) == 1:
+        rest = "not other" if label_key(names[0]) == "other" else "other"
+        names, weights = [rest, *names], np.pad(weights, ((0, 0), (1, 0)))
+    check_distinct(names)
     given = class_mapping(classes or {}, names, "classes")
     if len(set(given.values())) > 1:  # Categories that get one name are added up.
         names = list(dict.fromkeys(given[number] for number in sorted(given)))
         members = [[given.get(i) == name for name in names] for i in range(weights.shape[1])]
         weights, classes = weights @ np.array(members), None
-    instrument = lexicon_instrument(Entries(words, names, weights))
+    instrument = lexicon_instrument(Entries(words, names, weights, additive))
     return Bundle(tuple(names), instrument, trained_on=seen).renamed(classes)

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from moda_jax.bundle import Bundle
+from moda_jax.io.files import as_file
 from moda_jax.io.tables.columns import Names, split_names, texts_of, with_columns
 from moda_jax.io.tables.frames import Data, as_frame
 from moda_jax.io.tables.reading import read_batches
 from moda_jax.runtime.progress import track
 from moda_jax.study.names import ClassNames
 from moda_jax.study.sketch import marked
-from moda_jax.text.copies import keys_as_written
+from moda_jax.text.copies import text_keys
+from moda_jax.text.tokens import tokenize
 from moda_jax.workflows.load import BundleLike, load
 
 if TYPE_CHECKING:
@@ -22,23 +24,38 @@ if TYPE_CHECKING:
 
 
 def predict(
-    bundle: BundleLike, data: Data, *, classes: ClassNames = None, text_column: Names = "text"
+    bundle: BundleLike,
+    data: Data,
+    *,
+    classes: ClassNames = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    text_column: Names = "text",
 ) -> pd.DataFrame:
     """Give the rows back with `prediction` and `p_<class>` columns.
 
     A row's result does not depend on the other rows. A bundle that was never adapted scores
     with its Base head.
     """
-    batches = predict_batches(bundle, data, classes=classes, text_column=text_column)
+    batches = predict_batches(
+        bundle, as_file(data, sheet, encoding), classes=classes, text_column=text_column
+    )
     return as_frame(pa.concat_tables(batches), data)
 
 
 def predict_batches(
-    bundle: BundleLike, data: Data, *, classes: ClassNames = None, text_column: Names = "text"
+    bundle: BundleLike,
+    data: Data,
+    *,
+    classes: ClassNames = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    text_column: Names = "text",
 ) -> Iterator[pa.Table]:
     """As `predict`, but yielding Arrow tables, in memory that does not grow with a file."""
     model, text_columns = load(bundle, classes=classes), split_names(text_column)
-    return scored(model, read_batches(data, model.instrument.columns(text_columns)), text_columns)
+    batches = read_batches(as_file(data, sheet, encoding), model.instrument.columns(text_columns))
+    return scored(model, batches, text_columns)
 
 
 def scored(
@@ -50,7 +67,7 @@ def scored(
         reading = instrument.read(instrument.inputs(batch, text_columns))
         probabilities = variable.expected(model.logits(reading))
         if model.seen:
-            keys = keys_as_written(texts_of(batch, text_columns), reading.words)
+            keys = text_keys(reading.words or tokenize(texts_of(batch, text_columns), "web"))
             probabilities = marked(probabilities, model.seen[-1].agreements(keys))
         return with_columns(batch, variable.prediction_columns(probabilities))
 

@@ -12,15 +12,15 @@ import pyarrow as pa
 from moda_jax.adapting.checks.seen import refuse_seen_texts
 from moda_jax.arrow import take_rows
 from moda_jax.errors import ModaError, check_level, check_seed, listed
+from moda_jax.io.files import as_file
 from moda_jax.io.tables.columns import Names, split_names, texts_of
-from moda_jax.io.tables.frames import Data
+from moda_jax.io.tables.frames import Data, as_frame
 from moda_jax.io.tables.reading import read_table
 from moda_jax.report.notebook import as_html
 from moda_jax.report.summaries import first_rows, of_sample
 from moda_jax.stats.design import draw_order, planned_design
 from moda_jax.stats.intervals import wilson
 from moda_jax.study.draws import Draws
-from moda_jax.study.matching import keys_of_rows
 from moda_jax.study.names import ClassNames
 from moda_jax.study.rows import checksum_of_texts
 from moda_jax.study.sheets import Plan, read_samples, read_sheet, sample_table, with_added_columns
@@ -56,12 +56,12 @@ class Sample:
     @cached_property
     def rows(self) -> pd.DataFrame:
         """`table` as a data frame. Fill in its label column, and give it to `adapt`."""
-        return self.table.to_pandas()
+        return as_frame(self.table)
 
     @property
     def edited_rows(self) -> pa.Table | None:
         """`rows`, if the caller has changed them."""
-        is_edited = "rows" in vars(self) and not self.rows.equals(self.table.to_pandas())
+        is_edited = "rows" in vars(self) and not self.rows.equals(as_frame(self.table))
         return read_table(self.rows) if is_edited else None
 
     def __repr__(self) -> str:
@@ -86,6 +86,8 @@ def sample(
     classes: ClassNames = None,
     level: float = 0.95,
     id_column: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
     text_column: Names = "text",
     label_column: str = "label",
     seed: int = 0,
@@ -106,14 +108,14 @@ def sample(
         raise ModaError(f"--n cannot be {n}. Draw at least one row.")
     model = None if bundle is None else load(bundle, classes=classes)
     text_columns, by = split_names(text_column), tuple(split_names(by))
-    table = read_table(data, [*text_columns, *by])
+    table = read_table(as_file(data, sheet, encoding), [*text_columns, *by, id_column])
     texts_of(table[:0], text_columns)  # Coders need something to read.
     if not len(table):
         raise ModaError("The table has no rows.")
 
     plan, labels, earlier = Plan(seed, len(table), by), [], None
     if extend is not None:
-        sheets = [read_sheet(extend, label_column)]
+        sheets = [read_sheet(as_file(extend, encoding=encoding), label_column)]
         earlier = read_samples(sheets, table, text_columns, label_column, id_column)
         plan, labels = earlier.plan, earlier.answers(label_column).cells[0].to_pylist()
         if by and by != plan.by:
@@ -132,7 +134,7 @@ def sample(
     if (
         model and model.trained_on
     ):  # Before anybody spends hours on labels that `adapt` would refuse.
-        refuse_seen_texts(model.trained_on, keys_of_rows(take_rows(table, drawn), text_columns))
+        refuse_seen_texts(model.trained_on, texts_of(take_rows(table, drawn), text_columns))
     labels += [""] * (len(drawn) - len(labels))
     rows = sample_table(table, plan, Draws.stratified(strata, drawn), label_column, labels)
     if earlier is not None:

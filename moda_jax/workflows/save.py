@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, cast
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError
 from moda_jax.io.bundle_folder import BUNDLE_FILES, write_bundle_folder
-from moda_jax.io.outputs import PathLike, staged_folder
+from moda_jax.io.files import PathLike
+from moda_jax.io.outputs import staged_folder
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.tables.writing import write_table
 from moda_jax.io.vectors import write_vectors

@@ -12,7 +12,7 @@ from scipy.stats import false_discovery_control
 
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, check_at_least, check_choice, check_seed, listed, warn
-from moda_jax.io.outputs import PathLike
+from moda_jax.io.files import PathLike, as_file
 from moda_jax.io.tables.columns import Names, split_names, text_of, texts_of
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
@@ -76,6 +76,8 @@ def shift(
     min_count: int = 5,
     gold: PathLike | Sequence[str] | None = None,
     top: int = 200,
+    sheet: str | None = None,
+    encoding: str | None = None,
     text_column: Names = "text",
     seed: int = 0,
 ) -> Shift:
@@ -106,7 +108,7 @@ def shift(
     gold_terms = None if gold is None else read_terms(gold, "gold")
 
     columns = split_names(text_column)
-    table = read_table(data, [*columns, by])
+    table = read_table(as_file(data, sheet, encoding), [*columns, by, author_column])
     names, numbers = _two_groups(text_of(table, by, "by"), groups)
     table, numbers = table.filter(numbers != BLANK), numbers[numbers != BLANK]
     texts, authors = (

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.bundle_folder import Stored
-from moda_jax.io.outputs import PathLike
+from moda_jax.io.files import PathLike, as_file
 from moda_jax.io.tables.columns import Names
 from moda_jax.io.tables.frames import Data
 from moda_jax.models.linear import HeadKind
@@ -43,6 +43,9 @@ def sweep(
     *,
     held_out: Sequence[str] | None = None,
     checkpoints: PathLike | None = None,
+    unlabelled: Names | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
     text_column: Names = "text",
     label_column: str = "label",
     domain_column: str = "domain",
@@ -67,7 +70,8 @@ def sweep(
         training_options(head=head, dsnorm=dsnorm, seed=seed, checkpoints=checkpoints, **training)
         for (head, dsnorm), seed in product(techniques, seeds)
     ]
-    corpus = read_corpus(data, None, None, text_column, label_column, domain_column)
+    data = as_file(data, sheet, encoding)
+    corpus = read_corpus(data, None, None, text_column, label_column, domain_column, unlabelled)
     names = corpus.domain_names
     if len(names) < 2 or not {*(held_out or ())} <= {*names}:
         raise ModaError(

@@ -6,7 +6,7 @@ from typing import Any
 
 from moda_jax.bundle import Bundle
 from moda_jax.errors import warn
-from moda_jax.io.outputs import PathLike
+from moda_jax.io.files import PathLike, as_file
 from moda_jax.io.tables.columns import Names
 from moda_jax.io.tables.frames import Data
 from moda_jax.models.linear import HeadKind
@@ -34,8 +34,11 @@ def train(
     max_terms: int | None = None,
     checkpoints: PathLike | None = None,
     exclude_terms: PathLike | Sequence[str] = (),
+    unlabelled: Names | None = None,
     credit: str = "",
     terms_of_use: str = "",
+    sheet: str | None = None,
+    encoding: str | None = None,
     text_column: Names = "text",
     label_column: str = "label",
     domain_column: str = "domain",
@@ -62,6 +65,8 @@ def train(
         max_terms: The most terms that a linear model keeps, for a smaller bundle.
         checkpoints: A folder where long training saves as it goes, and resumes from.
         exclude_terms: Words and phrases to keep out of the bundle, or a file with one a line.
+        unlabelled: The labels that mean no label, such as `-1`. If it is given, even as an empty
+            list, every other label is a class, whatever it looks like.
         credit, terms_of_use: For the model card, which keeps them when the bundle is adapted.
     """
     own_flags = {"dsnorm": dsnorm, "base": base, "vectors": vectors, "fusion": fusion}
@@ -70,7 +75,8 @@ def train(
         model, recipe, head, exclude_terms, checkpoints, credit, terms_of_use, seed, **own_flags
     )
     columns = (text_column, label_column, domain_column)
-    corpus = read_corpus(data, labels, domains, *columns, options.fusion != "none")
+    data = as_file(data, sheet, encoding)
+    corpus = read_corpus(data, labels, domains, *columns, unlabelled, options.fusion != "none")
     return trained(corpus, options)
 
 

@@ -12,7 +12,7 @@ from experiments.baselines import BASELINES, Task, das, lr_bilstm, self_attentio
 from experiments.baselines.batches import Batch, Texts
 from experiments.baselines.training import PATIENCE, Trainer, penalised_loss
 from moda_jax.errors import ModaError
-from moda_jax.instruments.linear.lexicon_files import Entries
+from moda_jax.instruments.linear.lexicon_entries import Entries
 from moda_jax.io.vectors import WordVectors, write_vectors
 from tests import corpora
 

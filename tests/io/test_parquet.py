@@ -5,7 +5,7 @@ import pytest
 import moda_jax
 from moda_jax import ModaError
 from moda_jax.io.tables import parquet
-from moda_jax.io.tables.parquet import parquet_files
+from moda_jax.io.tables.folders import parquet_files
 from moda_jax.io.tables.reading import read_batches, read_table
 
 

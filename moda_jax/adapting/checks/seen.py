@@ -13,9 +13,10 @@ from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError
 from moda_jax.instruments.columns import Columns
 from moda_jax.io.tables.columns import column_key, has_columns, is_number, numbers_of, text_of
-from moda_jax.shapes import Float, UInt64
+from moda_jax.shapes import Float
 from moda_jax.stats.randomness import higher_p
 from moda_jax.study.draws import Draws
+from moda_jax.study.matching import keys_of_texts
 from moda_jax.study.sketch import Sketch, marks_in
 
 # The chance that each check refuses labels that the model never saw. A model with a sketch has
@@ -29,12 +30,15 @@ _LEAST_SHARE_ALIKE = 0.99
 _SHARE_IN_DOUBT = 0.25
 
 
-def refuse_seen_texts(
-    sketches: Sequence[Sketch], keys: UInt64[np.ndarray, " n"], fix: str = _FIX
-) -> None:
-    """For a model that carries sketches. `keys` are those of the labelled texts."""
-    p = min((len(sketches) * sketch.p_value(keys) for sketch in sketches), default=1)
-    if p < _FALSE_ALARM_WITH_SKETCH:
+def refuse_seen_texts(sketches: Sequence[Sketch], texts: pa.Array, fix: str = _FIX) -> None:
+    """For a model that carries sketches, and the labelled `texts`."""
+    if not sketches or not len(texts):
+        return
+    # Sketches from format 1, and exports of them, know a text with its HTML entities as written.
+    keys, as_written = keys_of_texts(texts), keys_of_texts(texts, "unicode")
+    spellings = [keys] if np.array_equal(keys, as_written) else [keys, as_written]
+    p_values = [sketch.p_value(each) for sketch in sketches for each in spellings]
+    if (p := min(p_values) * len(p_values)) < _FALSE_ALARM_WITH_SKETCH:
         raise ModaError(
             f"The model has learned from many of these {len(keys):,} texts (they match "
             f"its sketch of its data, p = {max(p, 1e-300):.0e}), so they would flatter it. {fix}"

@@ -76,7 +76,8 @@ class Linear(Instrument):
     def lexicon(self) -> Lexicon:
         values = self.featuriser.term_weights
         scores = values[:, None, None] * self._all_weights
-        return Lexicon(self.featuriser.vocabulary.terms, values, scores)
+        additive = self.featuriser.rules.weighting != "longest"
+        return Lexicon(self.featuriser.vocabulary.terms, values, scores, additive)
 
     def stored(self) -> Stored:
         arrays = {

@@ -2,7 +2,9 @@
 
 import json
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import count
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +17,11 @@ Names = str | Sequence[str]
 # A column of JSON values of mixed or nested types, kept as they were written.
 RAW_JSON = pa.json_()
 
-# How R and pandas spell an empty cell. As labels, they count only where a class has that name.
-MISSING_MARKS = ("NA", "NaN", "nan", "<NA>")
+# The key of a column's metadata that says how Stata or SPSS described it.
+NOTES = b"moda"
+
+# How R, pandas and Excel spell an empty cell. As labels, they count only if a class has that name.
+MISSING_MARKS = ("NA", "NaN", "nan", "<NA>", "#N/A")
 
 
 def name_key(name: str) -> str:
@@ -57,16 +62,45 @@ def without_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
     return table.select([number for number in range(table.num_columns) if number not in dropped])
 
 
-def missing_column(name: str, found: Sequence[str], flag: str | None) -> ModaError:
-    fix = f" Name the right one with --{flag}." if flag else ""
-    return ModaError(f"The table has no column {name!r}. Its columns are {listed(found)}.{fix}")
+def with_nested_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
+    """Add a column for each name such as `record.text` that reaches into a column of records."""
+    for name in dict.fromkeys(names):
+        outer, dot, inner = name.partition(".")
+        if dot and has_columns(table, [outer]) and not has_columns(table, [name]):
+            records = records_in(table.column(find_column(table, outer)))
+            table = table.append_column(name, strings(value_at(each, inner) for each in records))
+    return table
+
+
+def value_at(record: Any, name: str) -> Any:
+    """The value of a field, or of one in nested records, as in `user.name`. `None` if absent."""
+    if not isinstance(record, dict):
+        return None
+    if name in record:
+        return record[name]
+    fields = {column_key(key): value for key, value in record.items()}
+    outer, dot, inner = column_key(name).partition(".")
+    return fields.get(column_key(name), value_at(fields.get(outer), inner) if dot else None)
+
+
+def records_in(column: pa.ChunkedArray) -> Iterator[Any]:
+    """Nested values as Python's, also where a cell holds them as JSON."""
+    for cell in column.to_pylist():
+        try:
+            yield json.loads(cell) if isinstance(cell, str) else cell
+        except ValueError:
+            yield None
 
 
 def text_of(table: pa.Table, name: str, flag: str | None = None) -> pa.Array:
     """A column as text, with missing cells empty. `flag` is how the user names it."""
     position = find_column(table, name)
     if position is None:
-        raise missing_column(name, table.column_names, flag)
+        found = [*table.column_names]
+        for outer, cells in zip(table.column_names, table[:1].columns, strict=True):
+            found += [f"{outer}.{k}" for r in records_in(cells) if isinstance(r, dict) for k in r]
+        fix = f" Name the right one with --{flag}." if flag else ""
+        raise ModaError(f"The table has no column {name!r}. Its columns are {listed(found)}.{fix}")
     return as_text(table.column(position)).combine_chunks().fill_null("")
 
 
@@ -113,10 +147,35 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
         )
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
+        if not is_short_number(column):
+            return pa.chunked_array([strings(column.to_pylist())])
     try:
         return column.cast(pa.large_string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
         return pa.chunked_array([strings(column.to_pylist())])
+
+
+def is_short_number(column: pa.ChunkedArray) -> bool:
+    """Whether Arrow writes these numbers in full. It would write an id as `1.2345678901e+10`."""
+    return pa.types.is_integer(column.type) or _all_below(column, 1e10)
+
+
+def fits_a_double(column: pa.ChunkedArray) -> bool:
+    """Whether these are numbers that a spreadsheet holds exactly. It rounds a tweet's id."""
+    return _all_below(column, 1e15 if pa.types.is_integer(column.type) else 1e307)
+
+
+def _all_below(column: pa.ChunkedArray, limit: float) -> bool:
+    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        return False
+    return not (np.abs(column.to_numpy().astype(float)) >= limit).any()
+
+
+def first_longer(column: pa.ChunkedArray, limit: int, unit: str) -> int | None:
+    """The first row whose text has over `limit` "bytes" or "characters"."""
+    length = pc.binary_length if unit == "bytes" else pc.utf8_length
+    row = pc.index(pc.greater(length(as_text(column)), limit), True).as_py()
+    return None if row < 0 else row
 
 
 def cell_text(value: object) -> str | None:
@@ -145,7 +204,43 @@ def with_columns(table: pa.Table, added: dict[str, object]) -> pa.Table:
                 name = f"input_{name}"
             taken.add(name_key(name))
         names.append(name)
-    return pa.table([*table.columns, *added.values()], names=[*names, *added])
+    new = pa.table(added)
+    fields = [*table.rename_columns(names).schema, *new.schema]
+    return pa.table([*table.columns, *new.columns], schema=pa.schema(fields))
+
+
+def distinct(
+    names: Sequence[str], key: Callable[[str], str] = str, most_bytes: int | None = None
+) -> list[str]:
+    """Number each name that an earlier one has taken, within `most_bytes`.
+
+    >>> distinct(["abc", "ABC", "a_2"], str.casefold, 3)
+    ['abc', 'A_3', 'a_2']
+    """
+    reserved, taken, found = {*map(key, names)}, set(), []
+    for position, name in enumerate(names, 1):
+        new, numbers = name, count(position)
+        while key(new) in taken or (new != name and key(new) in reserved):
+            end = f"_{next(numbers)}"
+            new = (
+                name.encode()[: most_bytes and most_bytes - len(end)].decode(errors="ignore") + end
+            )
+        taken.add(key(new))
+        found.append(new)
+    return found
+
+
+def stacked(sheets: Mapping[str, pa.Table]) -> pa.Table:
+    """Tables of text as one, with the name of each row's own in a column `sheet`."""
+    if len(sheets) == 1:
+        return next(iter(sheets.values()))
+    spelling, tables = {}, []
+    for sheet, table in sheets.items():
+        names = [spelling.setdefault(column_key(name), name) for name in table.column_names]
+        table = table.rename_columns(distinct(names))
+        tables.append(with_columns(table, {"sheet": pa.repeat(sheet, len(table))}))
+    table = pa.concat_tables(tables, promote_options="default")
+    return pa.table([cells.fill_null("") for cells in table.columns], table.column_names)
 
 
 def strings(values: Iterable[object]) -> pa.Array:

@@ -9,7 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.errors import ModaError
-from moda_jax.io.tables.columns import find_column, strings, text_of
+from moda_jax.io.tables.columns import (
+    NOTES,
+    RAW_JSON,
+    find_column,
+    fits_a_double,
+    records_in,
+    strings,
+    text_of,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +27,8 @@ Data = Any
 LabelType = Literal["text", "number", "boolean"]
 
 
-def from_memory(data: Data, default_name: str) -> pa.Table:
+def from_memory(data: Data, default_name: str, notes: Mapping[str, str] | None = None) -> pa.Table:
+    """`notes` become the columns' metadata. A frame from `as_frame` brings its own."""
     if isinstance(data, pa.Table):
         return data
     if isinstance(data, Sequence) and len(data) and isinstance(data[0], Mapping):
@@ -33,23 +42,40 @@ def from_memory(data: Data, default_name: str) -> pa.Table:
     if len({len(values) for _, values in columns}) > 1:
         sizes = ", ".join(f"{name} has {len(values)}" for name, values in columns)
         raise ModaError(f"The columns differ in length: {sizes}.")
-    return pa.table([values for _, values in columns], names=[name for name, _ in columns])
+    notes = notes or cast(Any, getattr(data, "attrs", {})).get(NOTES.decode(), {})
+    fields = [
+        pa.field(name, values.type, metadata={NOTES: notes[name]} if name in notes else None)
+        for name, values in columns
+    ]
+    return pa.table([values for _, values in columns], schema=pa.schema(fields))
 
 
-def as_frame(table: pa.Table, source: Data) -> pd.DataFrame:
+def as_frame(table: pa.Table, source: Data = None) -> pd.DataFrame:
     """A table with added columns as a frame. One that was a frame keeps its index and types."""
     import pandas as pd
 
-    if not isinstance(source, pd.DataFrame):
-        frame = table.to_pandas()
-        return frame.set_axis(source.index) if isinstance(source, pd.Series) else frame
-    own = source.shape[1]
-    added = table.select(range(own, table.num_columns)).to_pandas().set_axis(source.index)
-    names = [
-        old if str(old) == new else new
-        for old, new in zip(source, table.column_names, strict=False)
-    ]
-    return pd.concat([source.set_axis(names, axis=1), added], axis=1)
+    if isinstance(source, pd.DataFrame):
+        added = as_frame(table.select(range(source.shape[1], table.num_columns)))
+        names = zip(source, table.column_names, strict=False)
+        own = source.set_axis([old if str(old) == new else new for old, new in names], axis=1)
+        frame = pd.concat([own, added.set_axis(source.index)], axis=1)
+    else:
+        frame = table.replace_schema_metadata().to_pandas()
+        for position, cells in enumerate(table.columns):
+            # Beside a gap, pandas would round a long id to a float, in nested values too.
+            is_long = pa.types.is_integer(cells.type) and not fits_a_double(cells)
+            if is_long and cells.null_count:
+                frame.isetitem(position, pd.array(cells.to_pylist()))
+            elif cells.type == RAW_JSON:
+                frame.isetitem(position, pd.Series([*records_in(cells)], dtype=object))
+            elif pa.types.is_nested(cells.type):
+                frame.isetitem(position, cells.to_pandas(integer_object_nulls=True))
+        frame = frame.set_axis(source.index) if isinstance(source, pd.Series) else frame
+    if notes := {
+        f.name: f.metadata[NOTES].decode() for f in table.schema if NOTES in (f.metadata or {})
+    }:
+        frame.attrs[NOTES.decode()] = notes
+    return frame
 
 
 def aligned(values: Any, data: Data) -> Any:

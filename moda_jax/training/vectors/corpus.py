@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, warn
-from moda_jax.io.outputs import PathLike
+from moda_jax.io.files import PathLike
 from moda_jax.shapes import Bool, Float, Int
 from moda_jax.text.copies import first_copies, text_keys
 from moda_jax.text.ragged import Ragged

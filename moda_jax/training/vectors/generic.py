@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.io.outputs import PathLike
+from moda_jax.io.files import PathLike
 from moda_jax.io.vectors import WordVectors, read_vectors
 from moda_jax.pretrained.hub import could_be_on_hub, locate
 from moda_jax.shapes import Bool, Float

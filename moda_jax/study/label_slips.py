@@ -1,0 +1,56 @@
+"""Labels that would become a class of their own, though nobody meant them to."""
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+from moda_jax.errors import ModaError, listed, warn
+from moda_jax.io.tables.columns import MISSING_MARKS
+from moda_jax.study.names import label_key
+
+_NO_LABEL = ("unlabelled", "unlabeled", ".")
+# A label is rare beside one that is this many times as common.
+_RARE_BESIDE = 50
+_ALIKE = 0.75
+_FIX = "If it means no label, name it in --unlabelled. If it is a class, give --unlabelled= empty."
+
+
+def check_classes(classes: Sequence[str], counts: Sequence[int]) -> None:
+    """Refuse a mark for no label, and a slip of a common label. Warn of what may be either."""
+    keys = [label_key(name) for name in classes]
+    for name, key in zip(classes, keys, strict=True):
+        if name in MISSING_MARKS or key in _NO_LABEL or _is_missing_code(key, keys):
+            raise ModaError(f"The label {name!r} may be a class, or may mean no label. {_FIX}")
+    if {*keys} == {"-1", "0", "1"}:
+        warn(f"The label '-1' is taken for a class, beside 0 and 1. {_FIX}")
+
+    labels = [*zip(classes, keys, counts, strict=True)]
+    for name, key, count in labels:
+        for other, other_key, other_count in labels:
+            is_rare = count == 1 < other_count or count * _RARE_BESIDE <= other_count
+            if is_rare and _is_slip(key, other_key, is_lone=count == 1):
+                raise ModaError(
+                    f"The label {name!r} ({count:,} rows) looks like a slip for {other!r} "
+                    f"({other_count:,} rows). Correct it. {_FIX}"
+                )
+    if lone := [name for name, _, count in labels if count == 1]:
+        warn(f"These labels occur once, and each is taken for a class: {listed(lone, 5)}.")
+
+
+def _is_missing_code(key: str, keys: Sequence[str]) -> bool:
+    """Whether it is a negative number that is no end of a scale, as in -1, 1, 2 or -9, 0, 1."""
+    if not re.fullmatch(r"-\d+", key):
+        return False
+    numbers = [int(each) for each in keys if re.fullmatch(r"-?\d+", each) and each != key]
+    is_only_negative = min(numbers, default=0) >= 0 and len(keys) > 2
+    is_far_out = bool(re.fullmatch(r"-9+", key)) and int(key) + 1 not in numbers
+    return max(numbers, default=0) != -int(key) and (is_only_negative or is_far_out)
+
+
+def _is_slip(key: str, common: str, is_lone: bool) -> bool:
+    """The same but for stray punctuation or, in a label that occurs once, a letter or two."""
+    if re.findall(r"-?\d+", key) != re.findall(r"-?\d+", common):
+        return False
+    stray = " .,;:!?'\"`*"
+    is_alike = SequenceMatcher(None, key, common).ratio() >= _ALIKE
+    return key.strip(stray) == common.strip(stray) or (is_lone and is_alike)
