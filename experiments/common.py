@@ -12,9 +12,9 @@ from absl import app, flags, logging
 import moda_jax
 from moda_jax.errors import listed
 from moda_jax.io.tables.columns import find_column, text_of
-from moda_jax.io.tables.frames import cells_of
 from moda_jax.io.tables.reading import read_table
 from moda_jax.runtime import hosts
+from moda_jax.study.label_cells import cells_of
 from moda_jax.study.names import categories
 
 DATA = flags.DEFINE_list("data", None, "Tables of text, label and domain.")

@@ -32,9 +32,9 @@ def main(arguments: list[str]) -> int:
         check_seed(given.seed)
         found = locate(CORPORA[given.corpus], [Path(p) for p in given.data.split(",") if p])
         check_table_target(given.out, found.values())
+        table = convert(found, given.seed)
         for remark in left_out(CORPORA[given.corpus], found):
             print(f"convert: {remark}", file=sys.stderr)
-        table = convert(found, given.seed)
         write_table(given.out, [read_table(table)])
     except (ModaError, OSError, flags.Error) as error:
         print(f"convert: {error}", file=sys.stderr)

@@ -14,9 +14,9 @@ import moda_jax
 from moda_jax.errors import ModaError, listed
 from moda_jax.instruments.base import Instrument, Reading
 from moda_jax.io.bundle_folder import Stored
-from moda_jax.io.tables.frames import LabelType
 from moda_jax.models.adapter import Adapter
 from moda_jax.shapes import Float
+from moda_jax.study.label_cells import LabelType
 from moda_jax.study.names import (
     MOST_CLASSES,
     check_distinct,

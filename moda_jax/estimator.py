@@ -16,7 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.files import PathLike
-from moda_jax.io.tables.columns import Names, strings
+from moda_jax.io.tables.cells import strings
+from moda_jax.io.tables.columns import Names
 from moda_jax.io.tables.frames import Data
 from moda_jax.shapes import Float
 from moda_jax.study.names import BLANK, typed_classes

@@ -12,8 +12,8 @@ from hypothesis import settings
 
 import moda_jax
 from moda_jax.cli.main import main
-from moda_jax.io import demo_data
 from moda_jax.runtime.cache import keep_compiled_programs
+from moda_jax.training import demo_corpus
 from tests import corpora
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -105,23 +105,25 @@ def archive_of(files):
 def demo_index(tmp_path, monkeypatch):
     """A package index in a folder, which serves an archive of the real one's form."""
     files = {}
-    for name, domain in zip(demo_data._DOMAINS, corpora.SHARES, strict=True):
+    for name, domain in zip(demo_corpus._DOMAINS, corpora.SHARES, strict=True):
         rows = corpora.domain_rows(domain, 400).itertuples()
         lines = [
             f"{i}\t{2 if label == 'positive' else -2}\t{text}\r\n" for i, text, label, _ in rows
         ]
         files[f"hutto/{name}"] = "".join([*lines, "400\t0.1\tneutral\r\n"]).encode()
-    content = archive_of({demo_data._INNER_ARCHIVE: archive_of(files)})
+    content = archive_of({demo_corpus._INNER_ARCHIVE: archive_of(files)})
     folder = tmp_path / "index" / "vadersentiment"
     folder.mkdir(parents=True)
-    (folder / demo_data._ARCHIVE).write_bytes(content)
-    (folder / "index.html").write_text(f'<a href="{demo_data._ARCHIVE}">{demo_data._ARCHIVE}</a>')
+    (folder / demo_corpus._ARCHIVE).write_bytes(content)
+    (folder / "index.html").write_text(
+        f'<a href="{demo_corpus._ARCHIVE}">{demo_corpus._ARCHIVE}</a>'
+    )
     monkeypatch.setenv("PIP_INDEX_URL", folder.parent.as_uri())
     monkeypatch.setenv("MODA_CACHE", str(tmp_path / "cache"))
-    return folder / demo_data._ARCHIVE
+    return folder / demo_corpus._ARCHIVE
 
 
 @pytest.fixture
 def trusted_demo_index(demo_index, monkeypatch):
-    monkeypatch.setattr(demo_data, "_SHA256", hashlib.sha256(demo_index.read_bytes()).hexdigest())
+    monkeypatch.setattr(demo_corpus, "_SHA256", hashlib.sha256(demo_index.read_bytes()).hexdigest())
     return demo_index

@@ -10,25 +10,39 @@ from moda_jax import ModaError
 from tests.pretrained import publish
 
 FIXTURES = Path(__file__).parent / "fixtures"
+SAVED = [f"{file.parent.name}/{file.stem}" for file in FIXTURES.glob("format-*/*.csv")]
 
 
-@pytest.mark.parametrize("name", sorted(file.stem for file in FIXTURES.glob("format-1/*.csv")))
-def test_bundles_of_format_1_open_whole_and_agree(name, tmp_path):
+@pytest.mark.filterwarnings("ignore:Rows that tie")
+@pytest.mark.parametrize("name", sorted(SAVED))
+def test_saved_bundles_open_whole_and_agree(name, tmp_path):
     """These were saved by a release. Never write them again."""
     publish(FIXTURES / "base", "fixtures/base")
-    folder = FIXTURES / "format-1" / name
+    folder = FIXTURES / name
     expected = pd.read_csv(folder.with_suffix(".csv"))
     found = moda_jax.predict(folder, expected[["text", "score"]])
     assert_allclose(found["p_positive"], expected["p_positive"], atol=1e-5)
     moda_jax.save(moda_jax.load(folder), tmp_path)
     before, after = (json.loads((each / "bundle.json").read_text()) for each in (folder, tmp_path))
+    again = moda_jax.predict(tmp_path, expected[["text", "score"]])
+    assert_allclose(again["p_positive"], expected["p_positive"], atol=1e-5)
     assert after["classes"] == before["classes"]
     for key in ("training", "adaptation"):
         assert (after[key] or {}).items() >= (before[key] or {}).items()
 
 
-def test_a_released_sketch_still_knows_its_texts():
-    folder = FIXTURES / "format-1" / "sketched"
+@pytest.mark.filterwarnings("ignore:Rows that tie")
+def test_format_1_still_reads_entities_as_it_did():
+    publish(FIXTURES / "base", "fixtures/base")
+    expected = pd.read_csv(FIXTURES / "entities-in-format-1.csv")
+    for name in expected.columns.drop("text"):
+        found = moda_jax.predict(FIXTURES / "format-1" / name, expected["text"])
+        assert_allclose(found["p_positive"], expected[name], atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("name", ["format-1/sketched", "format-1/escaped", "format-2/escaped"])
+def test_a_released_sketch_still_knows_its_texts(name):
+    folder = FIXTURES / name
     rows = pd.read_csv(folder.with_suffix(".csv")).assign(label="positive")
     for seen in (rows[:70], rows[70:]):  # Those that trained it, and those that adapted it.
         with pytest.raises(ModaError, match="learned from"):

@@ -10,7 +10,7 @@ from moda_jax import ModaError
 from moda_jax.io.tables import reading as tables
 
 TEXTS = ["short", "é" * 100, "é" * 101]
-REFUSAL = "Row 3 holds 202 bytes in 'text'.*limit for one document is 200"
+REFUSAL = "Row 3 holds over 200 bytes in 'text', the limit for one document"
 
 
 @pytest.fixture

@@ -189,7 +189,10 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "text_column": ("Column of texts (default text). title,body joins two.", {}),
     "top": ("Number of strongest words to look for --gold in (default 200).", {"type": int}),
     "train_labels": ("Table of labelled rows that were not drawn at random.", {"type": path}),
-    "unlabelled": ("Labels that mean no label, such as -1,NA. Every other is then a class.", {}),
+    "unlabelled": (
+        "Labels that mean no label, such as -1,NA. If empty, all are classes.",
+        {},
+    ),
     "vectors": (
         "Generic word vectors: a GloVe, word2vec or fastText file, or a Hugging Face encoder.",
         {"type": path},

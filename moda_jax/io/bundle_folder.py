@@ -30,6 +30,7 @@ _CARD, _METADATA = "README.md", "bundle.json"
 BUNDLE_FILES = (_ARRAYS, _VOCABULARY, _CARD, _METADATA)
 
 _MOST_TEXT_BYTES = 1 << 28
+_SIGNS_OF_DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -89,9 +90,7 @@ def read_bundle_folder(
         raise
     except KeyError as error:
         raise _damaged(path, f"it lacks {error}") from error
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise _damaged(path, str(error)) from error
-    except (safetensors.SafetensorError, msgspec.MsgspecError) as error:
+    except (*_SIGNS_OF_DAMAGE, safetensors.SafetensorError, msgspec.MsgspecError) as error:
         raise _damaged(path, str(error)) from error
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from moda_jax.errors import ModaError
 from moda_jax.io.files import PathLike, open_text
-from moda_jax.io.tables.columns import strings
+from moda_jax.io.tables.cells import strings
 
 
 def read_terms(source: PathLike | Sequence[str] | None, flag: str = "exclude_terms") -> list[str]:

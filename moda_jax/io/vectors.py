@@ -12,7 +12,6 @@ import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain, takewhile
 from pathlib import Path
@@ -35,7 +34,6 @@ _NUMBER = re.compile(rb"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 _PRINTABLE = re.compile(rb"[ -~\t\r\n]*")
 # Squares of larger values overflow. No vector has one, but bytes misread as floats do.
 _LARGEST_VALUE = 1e6
-_ROWS_WRITTEN_AT_ONCE = 4096
 _READ_ERRORS = (
     *(OSError, EOFError, ValueError, RuntimeError),
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError),
@@ -72,7 +70,7 @@ def read_vectors(path: PathLike, wanted: pa.Array, first: int = 0) -> WordVector
         return key in starts or key in kept or (room > 0 and key.isalpha())
 
     try:
-        with _opened(Path(path)) as file:
+        with io.BufferedReader(_opened(Path(path)), _LONGEST_ENTRY) as file:
             width, entries = _entries(file, may_be_kept)
             for word, vector in entries:
                 key = _key(word)
@@ -98,20 +96,17 @@ def read_vectors(path: PathLike, wanted: pa.Array, first: int = 0) -> WordVector
 
 def write_vectors(path: PathLike, vectors: WordVectors) -> None:
     """Write word2vec's format: binary if the name ends in `.bin`, else text. It may add `.gz`."""
-    path = Path(path)
     check_vectors_name(path)
-    encode = _as_binary if format_of(path) == ".bin" else _as_text
+    encode = bytes if format_of(path) == ".bin" else _as_text
     # Other readers end a word at its first space.
     words = pc.replace_substring_regex(vectors.words, r"\s", "_").to_pylist()
-    with output_file(path) as staged, open_bytes(staged) as file:
+    with output_file(Path(path)) as staged, open_bytes(staged) as file:
         file.write(b"%d %d\n" % vectors.values.shape)
-        for start in range(0, len(words), _ROWS_WRITTEN_AT_ONCE):
-            rows = slice(start, start + _ROWS_WRITTEN_AT_ONCE)
-            lines = zip(words[rows], encode(vectors.values[rows].astype("<f4")), strict=True)
-            file.write(b"".join(b"%s %s\n" % (word.encode(), row) for word, row in lines))
+        for word, row in zip(words, vectors.values, strict=True):
+            file.write(b"%s %s\n" % (word.encode(), encode(row.astype("<f4"))))
 
 
-def check_vectors_name(path: Path) -> None:
+def check_vectors_name(path: PathLike) -> None:
     if format_of(path) not in (".vec", ".txt", ".bin"):
         raise ModaError(
             f"Cannot tell the format of {path} from its extension. Use .vec or .txt for "
@@ -119,14 +114,8 @@ def check_vectors_name(path: Path) -> None:
         )
 
 
-def _as_binary(values: Float[np.ndarray, "words width"]) -> list[bytes]:
-    return [row.tobytes() for row in values]
-
-
-def _as_text(values: Float[np.ndarray, "words width"]) -> list[bytes]:
-    offsets = np.arange(len(values) + 1) * values.shape[1]
-    numbers = pa.ListArray.from_arrays(offsets, pa.array(values.ravel()).cast(pa.string()))
-    return pc.binary_join(numbers, " ").cast(pa.binary()).to_pylist()
+def _as_text(vector: Float[np.ndarray, " width"]) -> bytes:
+    return " ".join(pa.array(vector).cast(pa.string()).to_pylist()).encode()
 
 
 def _key(word: str) -> str:
@@ -137,35 +126,18 @@ def _key(word: str) -> str:
     return lower.replace("\N{GREEK SMALL LETTER FINAL SIGMA}", "\N{GREEK SMALL LETTER SIGMA}")
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[io.BufferedReader]:
-    archive = next((each for each in (path, *path.parents) if _is_zip(each)), None)
-    if archive is None and not os.path.isfile(path):  # noqa: PTH113 - It never raises.
-        raise ModaError(f"There is no file {str(path)[:200]!r}. Check the path in --vectors.")
-    with ExitStack() as stack:
-        file: Any
-        if archive is None:
-            file = (gzip.open if is_gzip(path) else open)(path, "rb")
-        else:
-            zipped = stack.enter_context(zipfile.ZipFile(archive))
-            file = zipped.open(_member(zipped, archive, path))
-        yield stack.enter_context(io.BufferedReader(file, _LONGEST_ENTRY))
-
-
-def _is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip" and path.is_file()
-
-
-def _member(zipped: zipfile.ZipFile, archive: Path, path: Path) -> str:
-    names = [n for n in zipped.namelist() if not re.search(r"/$|(?:^|/)(?:\.|__MACOSX/)", n)]
-    chosen = names if path == archive else [n for n in names if archive / n == path]
-    if len(chosen) == 1:
-        return chosen[0]
-    if not names:
-        raise ValueError("the archive is empty")
-    raise ModaError(
-        f"{archive} holds {listed(names)}. Name one, as in --vectors={archive / names[-1]}."
-    )
+def _opened(path: Path) -> Any:
+    archives = (each for each in (path, *path.parents) if each.suffix.lower() == ".zip")
+    if (archive := next(filter(os.path.isfile, archives), None)) is None:
+        if not os.path.isfile(path):  # noqa: PTH113 - It never raises.
+            raise ModaError(f"There is no file {str(path)[:200]!r}. Check the path in --vectors.")
+        return (gzip.open if is_gzip(path) else open)(path, "rb")
+    with zipfile.ZipFile(archive) as zipped:  # A member that is open outlives it.
+        names = [n for n in zipped.namelist() if not re.search(r"/$|(?:^|/)(?:\.|__MACOSX/)", n)]
+        if len(chosen := [name for name in names if path in (archive, archive / name)]) == 1:
+            return zipped.open(chosen[0])
+    example = archive / (names or ["NAME"])[-1]
+    raise ModaError(f"{archive} holds {listed(names)}. Name one, as in --vectors={example}.")
 
 
 def _entries(file: io.BufferedReader, may_be_kept: Filter) -> tuple[int, Iterator[Entry]]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from moda_jax.errors import listed
-from moda_jax.io.tables.columns import as_text
+from moda_jax.io.tables.cells import as_text
 from moda_jax.report.blocks import Block, Table
 from moda_jax.report.estimates import by_class_table, metrics_table
 from moda_jax.report.sentences import Json, gold_sentence, level_text, percent, shift_headline

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.tables.columns import name_key, text_of
-from moda_jax.io.tables.frames import LabelType
 from moda_jax.shapes import Int
+from moda_jax.study.label_cells import LabelType
 
 ClassNames = str | Mapping[str, object] | None
 

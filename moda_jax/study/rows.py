@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from moda_jax.arrow import in_batches, pc, take_rows
 from moda_jax.errors import ModaError, listed
-from moda_jax.io.tables.columns import as_text, column_key, has_columns, text_of, texts_of
+from moda_jax.io.tables.cells import as_text
+from moda_jax.io.tables.columns import column_key, has_columns, text_of, texts_of
 from moda_jax.io.tables.writing import without_formula_guards
 from moda_jax.shapes import Int
 from moda_jax.study.matching import (

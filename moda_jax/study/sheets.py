@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from moda_jax.arrow import is_text, pc, take_rows
 from moda_jax.errors import ModaError, listed
+from moda_jax.io.tables.cells import as_text
 from moda_jax.io.tables.columns import (
-    as_text,
     column_key,
     find_column,
     has_columns,

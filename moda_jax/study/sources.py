@@ -13,10 +13,10 @@ import pyarrow as pa
 from moda_jax.errors import ModaError
 from moda_jax.io.files import as_file
 from moda_jax.io.tables.columns import column_key, has_columns, text_of
-from moda_jax.io.tables.frames import cells_of
 from moda_jax.io.tables.reading import is_table
 from moda_jax.io.tables.writing import without_formula_guards
 from moda_jax.study.draws import Draws, StatedProbabilities
+from moda_jax.study.label_cells import cells_of
 from moda_jax.study.labels import Answers
 from moda_jax.study.rows import rows_by_id
 from moda_jax.study.sheets import PROBABILITY, is_sample, read_samples, read_sheet

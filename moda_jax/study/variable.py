@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.tables.columns import MISSING_MARKS
-from moda_jax.io.tables.frames import LabelType
 from moda_jax.shapes import Float, Int
 from moda_jax.stats.agreement import krippendorff_alpha, majority
 from moda_jax.stats.probabilities import log_losses, softmax
+from moda_jax.study.label_cells import LabelType
 from moda_jax.study.names import BLANK, label_key, typed_classes, unlisted
 
 

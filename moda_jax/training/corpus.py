@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.arrow import BATCH_BYTES, in_batches
-from moda_jax.io.tables.frames import LabelType
 from moda_jax.runtime.progress import track
 from moda_jax.runtime.threads import ordered_map
 from moda_jax.shapes import Bool, Float, Int, UInt64
+from moda_jax.study.label_cells import LabelType
 from moda_jax.study.matching import keys_of_texts
 from moda_jax.text.cleaning import Tokenizer
 from moda_jax.text.copies import text_keys

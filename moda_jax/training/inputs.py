@@ -11,11 +11,12 @@ import numpy as np
 from moda_jax.errors import ModaError, check_at_least, check_choice, check_seed, listed, warn
 from moda_jax.io.files import PathLike
 from moda_jax.io.tables.columns import Names, split_names, texts_of
-from moda_jax.io.tables.frames import Data, aligned, cells_of, label_type
+from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.term_lists import read_terms
 from moda_jax.models.linear import HeadKind
 from moda_jax.shapes import Int
+from moda_jax.study.label_cells import aligned, cells_of, label_type
 from moda_jax.study.label_slips import check_classes
 from moda_jax.study.names import (
     BLANK,
@@ -108,8 +109,9 @@ def read_corpus(
 
     labels, domains = aligned(labels, data), aligned(domains, data)
     classes, numbers = label_categories(cells_of(table, labels, label_column, "label_column"))
-    if unlabelled is not None:
-        classes, numbers = _without(classes, numbers, unlabelled)
+    given = str(unlabelled) if np.isscalar(unlabelled) else unlabelled  # Python may give -1.
+    marks = {label_key(str(each)) for each in split_names(given)} - {""}
+    classes, numbers = _without(classes, numbers, marks)
     labelled = numbers != BLANK
     rows = int(labelled.sum())
     refuse_identifiers(classes, rows, MOST_CLASSES, "labels", "label_column")
@@ -119,7 +121,7 @@ def read_corpus(
         raise ModaError(f"Every label is {listed(classes)}. Training needs two classes or more.")
     if rows < len(table) and not uses_unlabelled:
         warn(f"Rows with no label are left out: {len(table) - rows:,} of {len(table):,}.")
-    if unlabelled is None:
+    if unlabelled is None or marks:  # An empty list vouches that every label is a class.
         check_classes(classes, np.bincount(numbers[labelled]).tolist())
 
     cells = cells_of(
@@ -142,11 +144,9 @@ def read_corpus(
 
 
 def _without(
-    classes: list[str], numbers: Int[np.ndarray, " rows"], unlabelled: Names
+    classes: list[str], numbers: Int[np.ndarray, " rows"], marks: set[str]
 ) -> tuple[list[str], Int[np.ndarray, " rows"]]:
-    """The classes and each row's number, once the `unlabelled` ones are blank."""
-    given = split_names(unlabelled if np.iterable(unlabelled) else [unlabelled])
-    marks = {label_key(str(each)) for each in given} - {""}
+    """The classes and each row's number, once the labels with these keys are blank."""
     if unknown := marks - {*map(label_key, classes)}:
         raise ModaError(f"--unlabelled names {listed(unknown)}. The labels are {listed(classes)}.")
     kept = [name for name in classes if label_key(name) not in marks]

@@ -23,13 +23,14 @@ from moda_jax.estimands.estimates import Estimates, Settings, estimate
 from moda_jax.estimands.shares import corrected_outcomes
 from moda_jax.io.files import PathLike, as_file
 from moda_jax.io.tables.columns import Names, split_names, with_columns, without_columns
-from moda_jax.io.tables.frames import Data, aligned, as_frame
+from moda_jax.io.tables.frames import Data, as_frame
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.term_lists import read_terms
 from moda_jax.report.estimates import of_estimates
 from moda_jax.report.notebook import as_html
 from moda_jax.report.sentences import headline
 from moda_jax.shapes import UInt64
+from moda_jax.study.label_cells import aligned
 from moda_jax.study.labels import Labels
 from moda_jax.study.matching import keys_of_texts
 from moda_jax.study.names import ClassNames, grouped_by

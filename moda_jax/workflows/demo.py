@@ -5,8 +5,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from moda_jax.arrow import pc
-from moda_jax.io.demo_data import demo_corpus
 from moda_jax.runtime.cache import cache_folder
+from moda_jax.training.demo_corpus import demo_corpus
 from moda_jax.workflows.sample import sample
 
 TARGET = "tweets"

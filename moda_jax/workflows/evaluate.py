@@ -15,12 +15,13 @@ from moda_jax.errors import ModaError, check_level, check_seed, listed
 from moda_jax.estimands.metrics import confusion_matrix, metrics_with_gaps
 from moda_jax.io.files import as_file
 from moda_jax.io.tables.columns import Names, has_columns, numbers_of, split_names, texts_of
-from moda_jax.io.tables.frames import Data, aligned, cells_of
+from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.runtime.progress import track
 from moda_jax.shapes import Bool, Float, Int
 from moda_jax.stats.design import Design
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
+from moda_jax.study.label_cells import aligned, cells_of
 from moda_jax.study.matching import keys_of_texts
 from moda_jax.study.names import BLANK, ClassNames, label_key
 from moda_jax.study.sheets import DRAW, is_sample, plan_of

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from moda_jax.bundle import Bundle
+from moda_jax.errors import warn
 from moda_jax.io.files import as_file
 from moda_jax.io.tables.columns import Names, split_names, texts_of, with_columns
 from moda_jax.io.tables.frames import Data, as_frame
@@ -62,13 +63,23 @@ def scored(
     model: Bundle, batches: Iterable[pa.Table], text_columns: Sequence[str]
 ) -> Iterator[pa.Table]:
     instrument, variable = model.instrument, model.variable
+    ties: list[int] = []
 
     def score(batch: pa.Table) -> pa.Table:
         reading = instrument.read(instrument.inputs(batch, text_columns))
-        probabilities = variable.expected(model.logits(reading))
+        probabilities = variable.expected(logits := model.logits(reading))
+        ties.append(int(((logits == logits.max(1, keepdims=True)).sum(1) > 1).sum()))
         if model.seen:
             keys = text_keys(reading.words or tokenize(texts_of(batch, text_columns), "web"))
             probabilities = marked(probabilities, model.seen[-1].agreements(keys))
         return with_columns(batch, variable.prediction_columns(probabilities))
 
-    return track(instrument.batching.map(score, batches), "Scoring", size=len)
+    def with_remark(results: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        yield from results
+        if sum(ties):
+            warn(
+                f"Rows that tie between classes, as when a lexicon finds no word: {sum(ties):,}. "
+                "Each is given the first of those classes, so do not count these as shares."
+            )
+
+    return with_remark(track(instrument.batching.map(score, batches), "Scoring", size=len))

@@ -131,6 +131,38 @@ def test_media_frames():
     ]
 
 
+def test_media_frames_as_the_makers_scripts_write_them(capsys):
+    def article(title, *coders, irrelevant=0):
+        framing = {
+            f"coder{n}": [{"code": c, "start": 0, "end": 1} for c in codes]
+            for n, codes in enumerate(coders)
+        }
+        annotations = {"framing": framing, "tone": {"coder0": [{"code": 17.35}]}}
+        return {
+            "text": f"Tob-1\n\nPRIMARY\n\n{title}",
+            "irrelevant": irrelevant,
+            "annotations": annotations,
+        }
+
+    articles = [
+        article("Lone", [1.0, 1.1, 10.2]),
+        article("Most", [9.2, 1.0], [1.2], [9.2]),
+        article("Tie", [1.2], [9.2]),
+        article("Spans", [1.0]),
+        article("Off", [1.2], irrelevant=1),
+    ]
+    write("clone/output/smoking.json", json.dumps(dict(enumerate(articles))))
+    write("clone/output/abortion.json", "{}")
+    write("clone/annotations/smoking.json", json.dumps({"a": {"annotations": {}}}))
+    assert rows("mfc") == [
+        ("Lone", "Quality of Life", "tobacco"),
+        ("Most", "Health and Safety", "tobacco"),
+    ]
+    said = capsys.readouterr()
+    assert "2 of 5 rows" in said.out
+    assert re.search(r"Not found: .*immigration.json.*\n.*Not read.*abortion.json", said.err)
+
+
 def test_arxiv_dates_a_paper_by_its_first_version():
     write(
         ARXIV,

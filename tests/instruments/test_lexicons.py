@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import moda_jax
 from moda_jax import ModaError
+from moda_jax.errors import ModaWarning
 from tests.corpora import WORDS, partly_labelled
 
 TEXTS = ["Good, good and NULL", "not good", "sadly bad :(", "sand", ""]
@@ -18,7 +19,8 @@ DICTIONARY += "good\t1\t3\nbad 2\nsad*\t02\nkind\t<of>1/2\t3\n"
 
 
 def log_odds(lexicon, **options):
-    found = moda_jax.predict(lexicon, TEXTS, **options)
+    with pytest.warns(ModaWarning, match="Rows that tie.*: 2"):
+        found = moda_jax.predict(lexicon, TEXTS, **options)
     return np.log(found["p_positive"] / found["p_negative"])
 
 
@@ -36,7 +38,7 @@ def log_odds(lexicon, **options):
 )
 def test_a_text_scores_the_sum_of_its_entries(tmp_path, content):
     (tmp_path / "lexicon.csv").write_text(content)
-    assert_allclose(log_odds(tmp_path / "lexicon.csv"), [1.75, -1.5, -3.5, 0, 0], atol=1e-5)
+    assert_allclose(log_odds(tmp_path / "lexicon.csv"), [1.75, -3, -3.5, 0, 0], atol=1e-5)
 
 
 def test_a_liwc_dictionary_with_wildcards(tmp_path):

@@ -38,6 +38,7 @@ def positive(bundle, texts):
         {"model": "cnn", "head": "dr", "fusion": "none"},
     ],
 )
+@pytest.mark.filterwarnings("ignore:Rows that tie")
 def test_a_network_learns_and_scores_a_row_alone_as_in_a_batch(options, source, vectors, tmp_path):
     bundle = moda_jax.train(source, vectors=vectors, **options)
     assert accuracy(bundle) > 0.68

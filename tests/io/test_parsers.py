@@ -68,7 +68,8 @@ def weights_of(bundle, word):
 
 
 def check_bundle(bundle):
-    (scored,) = moda_jax.predict_batches(bundle, ["not good sadly", ""])
+    with warnings.catch_warnings(action="ignore", category=ModaWarning):
+        (scored,) = moda_jax.predict_batches(bundle, ["not good sadly", ""])
     assert_allclose(np.sum([scored[f"p_{name}"] for name in bundle.classes], 0), 1, atol=1e-5)
 
 

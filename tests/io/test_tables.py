@@ -17,6 +17,9 @@ from moda_jax.io.tables.columns import text_of
 from moda_jax.io.tables.reading import read_batches, read_table
 from moda_jax.io.tables.writing import write_table
 
+# `test_real_files.py` checks what is said of these files. Here only the rows matter.
+pytestmark = pytest.mark.filterwarnings("ignore::moda_jax.errors.ModaWarning")
+
 WANTED = ["text", "label"]
 ROWS = [
     {"id": "007", "text": "NA", "label": "None"},

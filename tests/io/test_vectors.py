@@ -117,3 +117,11 @@ def test_gensim_reads_what_is_written_and_the_reverse(name, tmp_path):
 
     theirs.save_word2vec_format(str(tmp_path / name), binary=".bin" in name)
     np.testing.assert_array_equal(read_vectors(tmp_path / name, WANTED).values[-1], VALUES[-1])
+
+
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_space_as_a_word_is_passed_over_anywhere(tmp_path, place):
+    lines = ["the 1 2 0\n", "end 3 4 0\n"]
+    lines.insert(place, "  7 8 9\n")
+    (tmp_path / "v.txt").write_text("".join(lines))
+    assert read_vectors(tmp_path / "v.txt", WANTED).values.tolist() == [[1, 2, 0], [3, 4, 0]]

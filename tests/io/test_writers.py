@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
 
 from moda_jax import ModaError
+from moda_jax.instruments.linear.instrument import Linear
 from moda_jax.io.tables.writing import write_table
 
 TEXTS = ["=1+1", "{=A1}", "@SUM(A1)", "-2+3", "<script>", "http://example.org"]
@@ -40,3 +43,20 @@ def test_a_failed_write_keeps_the_earlier_file(tmp_path):
 def test_a_workbook_has_no_time_of_writing(tmp_path):
     write_table(tmp_path / "t.xlsx", [pa.table({"text": TEXTS})])
     assert openpyxl.load_workbook(tmp_path / "t.xlsx").properties.created.year == 1980
+
+
+@pytest.mark.parametrize(
+    ("out", "texts", "message"),
+    [
+        ("t.xlsx", ["a", "x" * 32_768], "row 2 has over 32,767 characters in 'text'"),
+        ("t.sav", ["a", "é" * 20_000], "row 2 has over 32,767 bytes"),
+        ("t.xlsx", ["a"] * 1_048_576, "1,048,575 rows"),
+    ],
+    ids=["cell", "bytes", "rows"],
+)
+def test_what_a_format_cannot_hold_is_refused_before_scoring(
+    moda, bundle_path, monkeypatch, out, texts, message
+):
+    write_table(Path("in.parquet"), [pa.table({"text": texts})])
+    monkeypatch.delattr(Linear, "read")
+    assert message in moda(f"predict --bundle={bundle_path} --data=in.parquet --out={out}").err

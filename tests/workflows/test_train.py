@@ -70,7 +70,8 @@ def test_the_facts_describe_the_domains(source, bundle):
 
 def test_lists_with_no_domains_and_a_class_of_one_row(source):
     labels = ["None", *source["label"][1:]]
-    bundle = moda_jax.train(source["text"].tolist(), labels)
+    with pytest.warns(ModaWarning, match="occur once.*'None'"):
+        bundle = moda_jax.train(source["text"].tolist(), labels)
     assert bundle.classes == ("negative", "None", "positive")
     (domain,) = bundle.training.domains
     assert (domain.name, domain.held_out_accuracy) == ("all", None)

@@ -11,9 +11,9 @@ import pyarrow as pa
 from moda_jax.adapting.adaptation import Adapted
 from moda_jax.arrow import numbered, take_rows
 from moda_jax.errors import listed
+from moda_jax.io.tables.cells import as_text
 from moda_jax.io.tables.columns import (
     MISSING_MARKS,
-    as_text,
     column_key,
     has_columns,
     is_number,

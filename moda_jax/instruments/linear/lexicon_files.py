@@ -9,7 +9,8 @@ from moda_jax.errors import ModaError, listed
 from moda_jax.instruments.linear.lexicon_entries import Entries, check_size, merged
 from moda_jax.instruments.linear.lexicon_tables import WORD_COLUMNS, entries_of_table
 from moda_jax.io.files import format_of, open_text
-from moda_jax.io.tables.columns import as_text, name_key
+from moda_jax.io.tables.cells import as_text
+from moda_jax.io.tables.columns import name_key
 from moda_jax.io.tables.reading import READERS, read_table
 
 # Only these head a list. "Term" and "token" may well be keywords themselves.

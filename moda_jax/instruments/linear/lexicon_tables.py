@@ -16,14 +16,8 @@ from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, listed, warn
 from moda_jax.instruments.linear.lexicon_entries import Entries, check_size, merged
 from moda_jax.io.files import format_of
-from moda_jax.io.tables.columns import (
-    as_text,
-    column_key,
-    find_column,
-    is_number,
-    numbers_of,
-    text_of,
-)
+from moda_jax.io.tables.cells import as_text
+from moda_jax.io.tables.columns import column_key, find_column, is_number, numbers_of, text_of
 from moda_jax.io.tables.writing import without_formula_guards
 from moda_jax.shapes import Float
 from moda_jax.study.names import MOST_CLASSES, categories, refuse_identifiers

@@ -1,8 +1,7 @@
 """Finding a table's columns by name, and reading them as text."""
 
-import json
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -11,14 +10,14 @@ import pyarrow as pa
 
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, listed
+from moda_jax.io.tables.cells import as_text, records_in, strings
 
 Names = str | Sequence[str]
 
-# A column of JSON values of mixed or nested types, kept as they were written.
-RAW_JSON = pa.json_()
 
 # The key of a column's metadata that says how Stata or SPSS described it.
 NOTES = b"moda"
+
 
 # How R, pandas and Excel spell an empty cell. As labels, they count only if a class has that name.
 MISSING_MARKS = ("NA", "NaN", "nan", "<NA>", "#N/A")
@@ -44,10 +43,8 @@ def split_names(names: Names | None) -> list[str]:
 def find_column(table: pa.Table, name: str) -> int | None:
     """A column's position. Case and spacing are ignored unless they tell two columns apart."""
     names = table.column_names
-    matches = [i for i, found in enumerate(names) if found == name]
-    matches = matches or [
-        i for i, found in enumerate(names) if column_key(found) == column_key(name)
-    ]
+    key = str if name in names else column_key
+    matches = [position for position, found in enumerate(names) if key(found) == key(name)]
     if len(matches) > 1:
         raise ModaError(f"The table has {len(matches)} columns named {name!r}. Rename all but one.")
     return matches[0] if matches else None
@@ -81,15 +78,6 @@ def value_at(record: Any, name: str) -> Any:
     fields = {column_key(key): value for key, value in record.items()}
     outer, dot, inner = column_key(name).partition(".")
     return fields.get(column_key(name), value_at(fields.get(outer), inner) if dot else None)
-
-
-def records_in(column: pa.ChunkedArray) -> Iterator[Any]:
-    """Nested values as Python's, also where a cell holds them as JSON."""
-    for cell in column.to_pylist():
-        try:
-            yield json.loads(cell) if isinstance(cell, str) else cell
-        except ValueError:
-            yield None
 
 
 def text_of(table: pa.Table, name: str, flag: str | None = None) -> pa.Array:
@@ -130,67 +118,11 @@ def _digits(cells: pa.Array) -> pa.Array:
 def texts_of(table: pa.Table, names: Sequence[str]) -> pa.Array:
     """Each row's text: the cells of the text columns, with line breaks between them."""
     if not names:
-        raise ModaError(
-            f"--text_column names no column. The columns are {listed(table.column_names)}."
-        )
+        raise ModaError(f"--text_column is empty. The columns are {listed(table.column_names)}.")
     columns = [text_of(table, name, "text_column") for name in names]
     if len(columns) == 1:
         return columns[0]
     return pc.binary_join_element_wise(*columns, pa.scalar("\n", pa.large_string()))
-
-
-def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Any column as strings. NaN becomes null, and nested values become JSON."""
-    if column.type == RAW_JSON:
-        return pa.chunked_array(
-            [strings(json.loads(cell or "null") for cell in column.to_pylist())]
-        )
-    if pa.types.is_floating(column.type):
-        column = pc.if_else(pc.is_nan(column), None, column)
-        if not is_short_number(column):
-            return pa.chunked_array([strings(column.to_pylist())])
-    try:
-        return column.cast(pa.large_string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        return pa.chunked_array([strings(column.to_pylist())])
-
-
-def is_short_number(column: pa.ChunkedArray) -> bool:
-    """Whether Arrow writes these numbers in full. It would write an id as `1.2345678901e+10`."""
-    return pa.types.is_integer(column.type) or _all_below(column, 1e10)
-
-
-def fits_a_double(column: pa.ChunkedArray) -> bool:
-    """Whether these are numbers that a spreadsheet holds exactly. It rounds a tweet's id."""
-    return _all_below(column, 1e15 if pa.types.is_integer(column.type) else 1e307)
-
-
-def _all_below(column: pa.ChunkedArray, limit: float) -> bool:
-    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        return False
-    return not (np.abs(column.to_numpy().astype(float)) >= limit).any()
-
-
-def first_longer(column: pa.ChunkedArray, limit: int, unit: str) -> int | None:
-    """The first row whose text has over `limit` "bytes" or "characters"."""
-    length = pc.binary_length if unit == "bytes" else pc.utf8_length
-    row = pc.index(pc.greater(length(as_text(column)), limit), True).as_py()
-    return None if row < 0 else row
-
-
-def cell_text(value: object) -> str | None:
-    """A Python value as it would be typed.
-
-    >>> [cell_text(value) for value in (7.0, 0.5, float("nan"), ["a"])]
-    ['7', '0.5', None, '["a"]']
-    """
-    if value is None or (isinstance(value, float) and value != value):
-        return None
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
-        return str(int(value))
-    if isinstance(value, list | dict | bool):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return str(value)
 
 
 def with_columns(table: pa.Table, added: dict[str, object]) -> pa.Table:
@@ -209,25 +141,19 @@ def with_columns(table: pa.Table, added: dict[str, object]) -> pa.Table:
     return pa.table([*table.columns, *new.columns], schema=pa.schema(fields))
 
 
-def distinct(
-    names: Sequence[str], key: Callable[[str], str] = str, most_bytes: int | None = None
-) -> list[str]:
-    """Number each name that an earlier one has taken, within `most_bytes`.
+def distinct(names: Sequence[str], key: Callable[[str], str] = str, room: int = 999) -> list[str]:
+    """Add its position to each name that an earlier one has taken, after cutting it to `room`.
 
-    >>> distinct(["abc", "ABC", "a_2"], str.casefold, 3)
+    >>> distinct(["abc", "ABC", "a_2"], str.casefold, room=1)
     ['abc', 'A_3', 'a_2']
     """
-    reserved, taken, found = {*map(key, names)}, set(), []
+    reserved, found = {*map(key, names)}, {}
     for position, name in enumerate(names, 1):
-        new, numbers = name, count(position)
-        while key(new) in taken or (new != name and key(new) in reserved):
-            end = f"_{next(numbers)}"
-            new = (
-                name.encode()[: most_bytes and most_bytes - len(end)].decode(errors="ignore") + end
-            )
-        taken.add(key(new))
-        found.append(new)
-    return found
+        numbered = (f"{name[:room]}_{number}" for number in count(position))
+        free = (each for each in numbered if key(each) not in reserved and key(each) not in found)
+        name = next(free) if key(name) in found else name
+        found[key(name)] = name
+    return [*found.values()]
 
 
 def stacked(sheets: Mapping[str, pa.Table]) -> pa.Table:
@@ -241,10 +167,3 @@ def stacked(sheets: Mapping[str, pa.Table]) -> pa.Table:
         tables.append(with_columns(table, {"sheet": pa.repeat(sheet, len(table))}))
     table = pa.concat_tables(tables, promote_options="default")
     return pa.table([cells.fill_null("") for cells in table.columns], table.column_names)
-
-
-def strings(values: Iterable[object]) -> pa.Array:
-    """Python values as a column of text. Half an emoji, as cut-off tweets hold, becomes `?`."""
-    texts = (value if type(value) is str else cell_text(value) for value in values)
-    encoded = [text and text.encode(errors="replace") for text in texts]
-    return pa.array(encoded, pa.large_string())

@@ -1,214 +1,132 @@
-"""CSV and TSV files, read a block at a time, with every cell as text.
+"""CSV and TSV files, with every cell as text.
 
-Arrow parses a block that is regular. It would misread stray quotes without a word, so any
-other block goes to Python's strict reader.
+Python's reader parses them, since it alone refuses a quote that does not close. The header gives
+the separator: it is the one under which a line holds the wanted columns.
 """
 
 import csv
-import io
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice, pairwise, zip_longest
-from typing import NamedTuple, TextIO
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
+from typing import Any, TextIO
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
-from moda_jax.arrow import BATCH_BYTES, pc
+from moda_jax.arrow import BATCH_BYTES
 from moda_jax.errors import ModaError, warn
 from moda_jax.io.files import File, format_of, open_text
 from moda_jax.io.tables.header import ROWS_SEARCHED, data_rows, find_header
 
 _DELIMITERS = "\t,;|"
 _NO_DELIMITER = "\x1f"  # One column has none, and its texts may hold any.
-_MOST_LINES_TO_CLOSE_A_QUOTE = 10_000
+_FIX = (
+    "Give each row all its separators, put quotes around a cell that holds one, a line break or a "
+    'quote, and double the quotes inside it ("").'
+)
 
 csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
 
 
-class _Layout(NamedTuple):
-    """`is_quoted` says that the header has quotes, so the program that wrote it left none stray."""
-
-    file: File
-    delimiter: str
-    names: list[str]
-    is_quoted: bool
-
-    @property
-    def doubts_quotes(self) -> bool:
-        """Whether what looks like one cell over several lines may be two stray quotes instead."""
-        is_list = self.delimiter == _NO_DELIMITER and format_of(self.file) != ".csv"
-        return (self.delimiter == "\t" or is_list) and not self.is_quoted
-
-
 def read_delimited(file: File, wanted: Sequence[str]) -> Iterator[pa.Table]:
-    def blocks() -> Iterator[pa.Table]:
-        with open_text(file) as text:
-            layout, line = _read_header(text, file, wanted)
-            yield _table([], layout.names)
-            while block := _next_block(text):
-                if (table := _parse_regular(block, layout)) is not None:
-                    line += _count(block, "\n")
-                else:
-                    rows, line = _parse_irregular(block.decode(), text, layout, line)
-                    table = _table(rows, layout.names)
-                yield table
+    with open_text(file) as text:
+        above, delimiter, has_row_names = _find_header(text, file, wanted)
+        header = next(_from_line(text, above))
+        is_spaced = f"{delimiter} " in re.sub('"[^"]*"', '""', header)
+        dialect = {"delimiter": delimiter, "skipinitialspace": is_spaced}
+        lines = _from_line(text, above)
+        # A program that quotes its header leaves no quote stray. But R writes one inside as `\"`.
+        if '"' not in header and _has_stray_quotes(text, above, file, dialect):
+            dialect["quoting"] = csv.QUOTE_NONE
+        elif has_row_names or ('"' in header and delimiter == "\t"):
+            lines = (s.replace('\\"', '""') if re.search(r'\\"[^"\t\r\n]', s) else s for s in lines)
+        reader = csv.reader(lines, strict=True, **dialect)
+        yield from data_rows(_batches(reader, has_row_names, file, above), file)
 
-    return data_rows(blocks(), file)
+
+def _from_line(text: TextIO, skipped: int) -> Iterator[str]:
+    text.seek(0)
+    yield from islice(text, skipped, None)
 
 
-def _read_header(text: TextIO, file: File, wanted: Sequence[str]) -> tuple[_Layout, int]:
-    """Give the layout and the header's last line, and stop just after it."""
-    lines = list(islice(iter(text.readline, ""), ROWS_SEARCHED))
-    rows = {
-        each: [
-            next(csv.reader([line], delimiter=each, skipinitialspace=True), []) for line in lines
-        ]
-        for each in _DELIMITERS
-    }
-    headers = {each: found for each in rows if (found := find_header(rows[each], wanted))}
-    if not headers:
+def _find_header(text: TextIO, file: File, wanted: Sequence[str]) -> tuple[int, str, bool]:
+    """The lines above it, the delimiter, and whether rows have a name first, as R writes them."""
+    lines = list(islice(text, ROWS_SEARCHED))
+    rows = {d: [next(csv.reader([s], delimiter=d), []) for s in lines] for d in _DELIMITERS}
+    if not (found := {d: header for d in rows if (header := find_header(rows[d], wanted))}):
         raise ModaError(f"{file} is empty.")
     # Cells may hold lists with commas, but seldom tabs.
-    delimiter = max(
-        headers, key=lambda d: (headers[d][:2], headers[d][1] and d == "\t", headers[d])
-    )
-    position = headers[delimiter].position
-    text.seek(0)
-    rest = islice(iter(text.readline, ""), position, None)
-    reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True)
-    names, is_quoted = next(reader), '"' in lines[position]
-    # R's `write.table` gives its row names no header.
-    for each in delimiter if len(names) > 1 else _DELIMITERS:
-        below = [row for row in rows[each][position + 1 :] if len(row) == len(names) + 1]
-        numbers = {row[0] for row in below if is_quoted or row[0].isdigit()}
-        is_whole = len(numbers) == len(lines) - position - 1
-        if (is_whole or (is_quoted and "1" in numbers)) and any(row[-1].strip() for row in below):
-            return _Layout(file, each, ["", *names], is_quoted), position + 1
-    layout = _Layout(file, delimiter if len(names) > 1 else _NO_DELIMITER, names, is_quoted)
-    return layout, position + reader.line_num
+    best = max(found, key=lambda d: (found[d][:2], found[d][1] and d == "\t", found[d]))
+    above, width = found[best].position, found[best].width
+    for each in best if width > 1 else _DELIMITERS:
+        below = [row for row in rows[each][above + 1 :] if row]
+        named = {r[0] for r in below if len(r) == width + 1 and r[-1].strip() and r[0].isdigit()}
+        # Where R quotes the names, the first row shows them. Later texts may hold line breaks.
+        is_quoted = all(line[0] == '"' for line in lines[above : above + 2])
+        if named and (len(named) == len(below) or (is_quoted and below[0][0] in named)):
+            return above, each, True
+    return above, best if width > 1 else _NO_DELIMITER, False
 
 
-def _next_block(text: TextIO) -> bytearray:
-    """Whole lines in UTF-8, ending outside quotes if it can."""
-    block = bytearray()
-    # Small pieces stay in the cache. One emoji makes Python hold a whole string at four bytes.
-    while len(block) < BATCH_BYTES and (piece := text.read(1 << 16)):
-        block += piece.encode()
-    quotes = _count(block, '"')
-    for line in islice(iter(text.readline, ""), _MOST_LINES_TO_CLOSE_A_QUOTE):
-        block += line.encode()
-        if (quotes := quotes + line.count('"')) % 2 == 0:
-            break
-    return block
+def _has_stray_quotes(text: TextIO, above: int, file: File, dialect: dict[str, Any]) -> bool:
+    """Whether each line is a row, and some cell starts with a quote that is part of its text."""
+    mark, lines, stray = dialect["delimiter"], enumerate(_from_line(text, above), above + 1), 0
+    separators = next(lines)[1].count(mark)
+    opens = re.compile(rf'(?:^|[{mark}])"(?!(?:[^"{mark}]|"")*+"(?:[{mark}\r\n]|$))')
+    for number, line in lines:
+        if line.count(mark) != separators and line.strip():
+            return False
+        if not stray and '"' in line and opens.search(line):
+            stray = number
+    if not stray or mark == "\t":
+        return bool(stray)
+    # Two stray quotes look like one cell of several lines, so the extension has to decide.
+    is_valid = _is_valid(_from_line(text, above), dialect, separators + 1)
+    if separators or (is_valid and format_of(file) == ".csv"):
+        return not is_valid
+    cause = f"Line {stray:,} of {file} starts with a quote that does not end it"
+    if is_valid and format_of(file) != ".txt":
+        raise ModaError(f"{cause}. Name the file .txt if each line is a row, and otherwise .csv.")
+    warn(f"{cause}. Each line is read as a row, with its quotes.")
+    return True
 
 
-def _count(data: bytearray, character: str) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
-
-
-def _parse_regular(block: bytearray, layout: _Layout) -> pa.Table | None:
-    """Parse a block if it follows RFC 4180 and every row is as wide as the header."""
-    mark = rf"\x{ord(layout.delimiter):02x}"
-    doubtful = (r"\t" if layout.delimiter == "\t" else r"\r\n") * layout.doubts_quotes
-    cell = rf'(?:"(?:[^"{doubtful}]|"")*"|(?:[^"{mark}\r\n][^{mark}\r\n]*)?)'
-    data = pa.array([block], pa.large_binary())
-    if not pc.match_substring_regex(data, rf"^{cell}(?:[{mark}\r\n]{cell})*$")[0].as_py():
-        return None
-    numbers = [str(position) for position in range(len(layout.names))]
-    nulls = {"null_values": [""], "strings_can_be_null": True, "quoted_strings_can_be_null": False}
+def _is_valid(lines: Iterable[str], dialect: dict[str, Any], width: int) -> bool:
     try:
-        return pyarrow.csv.read_csv(
-            data[0].as_buffer(),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=data.nbytes, column_names=numbers
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.delimiter, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.string()), **nulls),
-        ).rename_columns(layout.names)
-    except pa.ArrowInvalid:
-        return None
-
-
-def _parse_irregular(
-    block: str, text: TextIO, layout: _Layout, line: int
-) -> tuple[list[list[str]], int]:
-    """Give a block's rows and its last line. `line` is the one before it."""
-    file, delimiter, width = layout.file, layout.delimiter, len(layout.names)
-    lines, end_of_block = list(io.StringIO(block, newline="")), text.tell()
-    plain = [each.rstrip("\r\n").split(delimiter) if each.strip("\r\n") else [] for each in lines]
-    is_line_per_row = all(len(row) == width or not "".join(row).strip() for row in plain)
-
-    faults = []
-    # R puts a backslash before a quote in a cell, and people put a space before a quoted cell.
-    for quote, skips_spaces in (('""', False), ('\\"', False), ('""', True)):
-        source = chain(lines, iter(text.readline, ""))  # A cell may run on past the block.
-        source = (each.replace(quote, '""') for each in source)
-        reader = csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=skips_spaces)
-        rows, ends, fault = _strict_rows(reader, len(lines), width)
-        if is_line_per_row and not layout.is_quoted:
-            spans_lines = ends[-1] > len(rows)
-            is_doubted = layout.doubts_quotes and spans_lines and (width > 1 or '""' not in block)
-            if fault or is_doubted:
-                if width == 1:
-                    _note_stray_quotes(lines, line, file, may_be_cells=not fault)
-                text.seek(end_of_block)
-                return plain, line + len(lines)
-        if not fault:
-            return rows, line + ends[-1]
-        faults.append(fault)
-        text.seek(end_of_block)
-    number, cause = max(faults, key=lambda fault: fault[0])
-    raise ModaError(
-        f"Line {line + number:,} of {file} {cause}. Give each row all its separators, put quotes "
-        'around a cell that holds one, a line break or a quote, and double the quotes inside ("").'
-    )
-
-
-def _strict_rows(
-    reader: "csv._reader", lines: int, width: int
-) -> tuple[list[list[str]], list[int], tuple[int, str] | None]:
-    """The rows that start in the first `lines`, where they end, and any fault's line and cause."""
-    rows, ends, faults = [], [0], []
-    try:
-        while ends[-1] < lines and not faults:
-            rows.append(row := next(reader))
-            if "".join(row[width:]).strip():
-                faults.append((ends[-1] + 1, f"has {len(row)} cells where the header has {width}"))
-            ends.append(reader.line_num)
+        return all(len(row) in (0, width) for row in csv.reader(lines, strict=True, **dialect))
     except csv.Error:
-        faults.append((ends[-1] + 1, "opens a quote that does not close at the end of a cell"))
-    # Programs leave out a row's last empty cells. But two rows that fit in one may be one, broken.
-    sizes = [
-        (end, len(r)) for end, r in zip(ends, rows, strict=False) if "".join(r).strip(" \t\r`")
-    ]
-    for (end, size), (next_end, next_size) in pairwise([(-1, width), *sizes, (-1, width)]):
-        if 1 < width >= size + next_size - 1:
-            end, size = (end, size) if size < width else (next_end, next_size)
-            cause = f"has {size} of the header's {width} cells, and may be part of a broken row"
-            faults.append((end + 1, cause))
-    return rows, ends, min(faults, default=None)
+        return False
 
 
-def _note_stray_quotes(lines: list[str], line: int, file: File, may_be_cells: bool) -> None:
-    """In a lone column, no count of separators shows whether a quote encloses several lines."""
-    opening = (
-        n for n, each in enumerate(lines, line + 1) if each[0] == '"' and each.count('"') % 2
-    )
-    if number := next(opening, None):
-        cause = f"Line {number:,} of {file} opens a quote that it does not close"
-        if may_be_cells and format_of(file) != ".txt":
+def _batches(reader: Any, has_row_names: bool, file: File, above: int) -> Iterator[pa.Table]:
+    names, rows, count, line, last = [], [], 64, above + 1, []
+    try:
+        names = [""] * has_row_names + next(reader)
+        while True:
+            rows, line = [], above + reader.line_num + 1
+            rows.extend(islice(reader, count))
+            if {*map(len, rows)} != {len(names)}:
+                _check_widths([*last, *rows], len(names), file, line - _lines_of(last))
+            columns = islice(zip_longest(names, *rows), len(names))
+            yield (table := pa.table([pa.array(c[1:], pa.string()) for c in columns], names))
+            if len(rows) < count:
+                return
+            count, last = max(1, count * BATCH_BYTES // table.nbytes), rows[-1:]
+    except csv.Error:
+        cause = "opens a quote that does not close at the end of a cell"
+        raise ModaError(f"Line {line + _lines_of(rows):,} of {file} {cause}. {_FIX}") from None
+
+
+def _check_widths(rows: list[list[str]], width: int, file: File, line: int) -> None:
+    """Programs leave out a row's last empty cells. But two short rows may be one that is broken."""
+    sizes = {n: len(row) for n, row in enumerate(rows) if "".join(row).strip().strip("`")}
+    for (number, size), following in zip_longest(sizes.items(), [*sizes.values()][1:]):
+        is_broken = size < width and (size == 1 or size + (following or width) - 1 <= width)
+        if is_broken or "".join(rows[number][width:]).strip():
             raise ModaError(
-                f"{cause}. Name the file .txt if each line is a row, or .csv if quotes enclose "
-                "texts of several lines."
+                f"Line {line + _lines_of(rows[:number]):,} of {file} has {size} cells where the "
+                f"header has {width}. {_FIX}"
             )
-        warn(
-            f"{cause}. Each line is read as a row. In a .csv file, quotes that pair up join lines."
-        )
 
 
-def _table(rows: list[list[str]], names: list[str]) -> pa.Table:
-    columns = islice(zip_longest(names, *rows), len(names))
-    return pa.table([pa.array(cells[1:], pa.string()) for cells in columns], names=names)
+def _lines_of(rows: list[list[str]]) -> int:
+    return sum(1 + "".join(row).count("\n") for row in rows)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from moda_jax.errors import ModaError, listed, warn
 from moda_jax.io.files import File, PathLike, format_of, open_text, warn_of_guess
-from moda_jax.io.tables.columns import strings
+from moda_jax.io.tables.cells import strings
 from moda_jax.io.tables.parquet import is_parquet, read_parquet_parts
 
 _NO_DATA = re.compile(r"(?i)_|readme|licen[cs]e|thumbs\.db|desktop\.ini")

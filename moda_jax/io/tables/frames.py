@@ -3,28 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
 
 from moda_jax.errors import ModaError
-from moda_jax.io.tables.columns import (
-    NOTES,
-    RAW_JSON,
-    find_column,
-    fits_a_double,
-    records_in,
-    strings,
-    text_of,
-)
+from moda_jax.io.tables.cells import RAW_JSON, fits_a_double, records_in, strings
+from moda_jax.io.tables.columns import NOTES
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # A path, a data frame, an Arrow table, a dict of columns, a list of records, or just texts.
 Data = Any
-LabelType = Literal["text", "number", "boolean"]
 
 
 def from_memory(data: Data, default_name: str, notes: Mapping[str, str] | None = None) -> pa.Table:
@@ -35,16 +27,16 @@ def from_memory(data: Data, default_name: str, notes: Mapping[str, str] | None =
         names = dict.fromkeys(name for record in data for name in record)
         data = {name: [record.get(name) for record in data] for name in names}
     if not isinstance(data, Mapping) and not hasattr(data, "columns"):
-        return pa.table({default_name: _as_column(data)})
+        return pa.table({default_name: as_column(data)})
     if not hasattr(data, "items"):
         return pa.table(data)  # Polars, and others that speak Arrow.
-    columns = [(str(name), _as_column(values)) for name, values in cast(Any, data).items()]
+    columns = [(str(name), as_column(values)) for name, values in cast(Any, data).items()]
     if len({len(values) for _, values in columns}) > 1:
         sizes = ", ".join(f"{name} has {len(values)}" for name, values in columns)
         raise ModaError(f"The columns differ in length: {sizes}.")
-    notes = notes or cast(Any, getattr(data, "attrs", {})).get(NOTES.decode(), {})
+    noted: Any = notes or getattr(data, "attrs", {}).get(NOTES.decode(), {})
     fields = [
-        pa.field(name, values.type, metadata={NOTES: notes[name]} if name in notes else None)
+        pa.field(name, values.type, metadata={NOTES: noted[name]} if name in noted else None)
         for name, values in columns
     ]
     return pa.table([values for _, values in columns], schema=pa.schema(fields))
@@ -78,41 +70,7 @@ def as_frame(table: pa.Table, source: Data = None) -> pd.DataFrame:
     return frame
 
 
-def aligned(values: Any, data: Data) -> Any:
-    """Put a pandas series in the row order of a frame or series. Missing rows become blank."""
-    is_series = hasattr(values, "iloc") and values.ndim == 1
-    if not (is_series and hasattr(data, "iloc")) or values.index.equals(data.index):
-        return values
-    if values.index.is_unique and data.index.is_unique and values.index.isin(data.index).all():
-        return values.reindex(data.index)
-    raise ModaError("A series' index does not match the table's. Pass a list to match by position.")
-
-
-def cells_of(
-    table: pa.Table, values: Any, name: str, flag: str, *, optional: bool = False
-) -> pa.Array:
-    """One text per row: the `values` that a caller passed, or else the column `name`."""
-    if values is None:
-        if optional and find_column(table, name) is None:
-            return pa.repeat("", len(table))
-        return text_of(table, name, flag)
-    cells = text_of(pa.table({name: _as_column(values)}), name)
-    if len(cells) != len(table):
-        raise ModaError(f"There are {len(table):,} rows but {len(cells):,} values for {name!r}.")
-    return cells
-
-
-def label_type(table: pa.Table, values: Any, name: str) -> LabelType:
-    """What the labels of `cells_of` were before they became text."""
-    position = find_column(table, name) if values is None else None
-    kind = (_as_column(values) if position is None else table.column(position)).type
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    if pa.types.is_boolean(kind):
-        return "boolean"
-    return "number" if pa.types.is_integer(kind) or pa.types.is_floating(kind) else "text"
-
-
-def _as_column(values: Any) -> pa.Array | pa.ChunkedArray:
+def as_column(values: Any) -> pa.Array | pa.ChunkedArray:
     """A list, array or series in Arrow's form. Mixed types become text."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values

@@ -11,7 +11,8 @@ import pyarrow as pa
 from moda_jax.arrow import BATCH_BYTES
 from moda_jax.errors import ModaError, listed, warn
 from moda_jax.io.files import File, open_text
-from moda_jax.io.tables.columns import RAW_JSON, strings, value_at
+from moda_jax.io.tables.cells import RAW_JSON, strings
+from moda_jax.io.tables.columns import value_at
 from moda_jax.io.tables.header import chosen_sheets
 
 Record = dict[str, Any]

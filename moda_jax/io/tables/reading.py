@@ -10,7 +10,8 @@ from moda_jax.arrow import in_batches
 from moda_jax.errors import ModaError
 from moda_jax.io.files import File, as_file, format_of, reading
 from moda_jax.io.tables import parquet, stata_spss, workbooks
-from moda_jax.io.tables.columns import find_column, first_longer, with_nested_columns
+from moda_jax.io.tables.cells import first_longer
+from moda_jax.io.tables.columns import find_column, with_nested_columns
 from moda_jax.io.tables.delimited import read_delimited
 from moda_jax.io.tables.folders import read_folder
 from moda_jax.io.tables.frames import Data, from_memory

@@ -7,6 +7,7 @@ own label, so that both come back when the column is written to such a file agai
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ import pyarrow as pa
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, listed, warn
 from moda_jax.io.files import File, format_of, reading
-from moda_jax.io.tables.columns import NOTES, as_text, cell_text, distinct, fits_a_double
+from moda_jax.io.tables.cells import as_text, cell_text, fits_a_double
+from moda_jax.io.tables.columns import NOTES, distinct
 from moda_jax.io.tables.frames import from_memory
 
 EXTENSIONS = (".dta", ".sav", ".zsav")
@@ -42,7 +44,7 @@ def read_stata_spss(file: File, wanted: Sequence[str]) -> Iterator[pa.Table]:
             f"{file} holds a date outside the years 1 to 9999. Set it to missing, or give its "
             "variable a number's format."
         ) from error
-    notes = {name: {"label": label} for name, label in facts.column_names_to_labels.items()}
+    notes: Any = {name: {"label": label} for name, label in facts.column_names_to_labels.items()}
     for name, labels in facts.variable_value_labels.items():
         codes = {}
         for code, label in labels.items():  # Two codes with one label must stay apart.
@@ -79,7 +81,7 @@ def write_stata_spss(path: Path, table: pa.Table, choices: Mapping[str, Sequence
             columns[name] = as_text(cells).fill_null("").to_pandas().str.ljust(room)
     options: Any = {"version": _STATA_14} if kind == ".dta" else {"row_compress": True}
     options |= {"variable_value_labels": value_labels, "variable_format": formats}
-    write = pyreadstat.write_dta if kind == ".dta" else pyreadstat.write_sav
+    write: Any = pyreadstat.write_dta if kind == ".dta" else pyreadstat.write_sav
     try:
         write(pd.DataFrame(columns), str(path), column_labels=labels, **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
@@ -101,17 +103,13 @@ def _is_local_time(kind: pa.DataType) -> bool:
 
 def _coded(cells: pa.ChunkedArray, codes: dict[str, Any]) -> tuple[Any, dict[int, str]] | None:
     """Value labels as their whole-number codes again, unless other text has joined them."""
-    numbers = {
-        k: int(code) for k, code in codes.items() if not isinstance(code, str) and code % 1 == 0
-    }
-    if not numbers:
-        return None
-    try:
-        texts = as_text(cells).to_pylist()
-        values = [float(numbers.get(text, text)) if text else None for text in texts]
-    except ValueError:
-        return None
-    return pa.chunked_array([values], pa.float64()), {code: k for k, code in numbers.items()}
+    labels = {int(c): label for label, c in codes.items() if not isinstance(c, str) and c % 1 == 0}
+    code_of: Any = {label: code for code, label in labels.items()}
+    with suppress(ValueError):
+        if labels:
+            values = [float(code_of.get(s, s)) if s else None for s in as_text(cells).to_pylist()]
+            return pa.chunked_array([values], pa.float64()), labels
+    return None
 
 
 def _legal_names(names: Sequence[str], path: Path) -> list[str]:
@@ -124,7 +122,7 @@ def _legal_names(names: Sequence[str], path: Path) -> list[str]:
         name = name if name[:1].isalpha() else f"v{name}"
         name = f"{name}_" if re.fullmatch(_RESERVED[kind], name) else name
         legal.append(name.encode()[:most_bytes].decode(errors="ignore"))
-    legal = distinct(legal, str if kind == ".dta" else str.casefold, most_bytes)
+    legal = distinct(legal, str if kind == ".dta" else str.casefold, room=most_bytes // 4)
     pairs = zip(names, legal, strict=True)
     if changes := [f"{listed([old])} is now {new!r}" for old, new in pairs if old != new]:
         warn(f"Columns are renamed to suit {path.name}: {', '.join(changes)}.")

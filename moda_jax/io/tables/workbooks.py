@@ -13,14 +13,8 @@ import pyarrow as pa
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, listed, warn
 from moda_jax.io.files import File, format_of, reading
-from moda_jax.io.tables.columns import (
-    as_text,
-    cell_text,
-    fits_a_double,
-    has_columns,
-    stacked,
-    strings,
-)
+from moda_jax.io.tables.cells import as_text, cell_text, fits_a_double, strings
+from moda_jax.io.tables.columns import has_columns, stacked
 from moda_jax.io.tables.header import ROWS_SEARCHED, chosen_sheets, data_rows, find_header
 
 EXTENSIONS = (".xlsx", ".xlsm", ".xls", ".ods")

@@ -2,7 +2,7 @@
 
 import codecs
 import gzip
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -10,13 +10,15 @@ from typing import IO
 import msgspec
 import pyarrow as pa
 import pyarrow.csv
+from pyarrow.parquet import ParquetWriter
 
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError
 from moda_jax.io.files import PathLike, format_of, is_gzip
 from moda_jax.io.outputs import check_file, output_file
 from moda_jax.io.stamps import StampKind
-from moda_jax.io.tables.columns import RAW_JSON, as_text, distinct, first_longer, is_short_number
+from moda_jax.io.tables.cells import RAW_JSON, as_text, first_longer, is_short_number
+from moda_jax.io.tables.columns import distinct
 from moda_jax.io.tables.stata_spss import write_stata_spss
 from moda_jax.io.tables.workbooks import write_workbook
 
@@ -82,6 +84,7 @@ def write_table(
     """
     _check_format(path)
     kind, batches = format_of(path), iter(checked_to_fit(path, batches))
+    by_name = (batch.rename_columns(distinct(batch.column_names)) for batch in batches)
     with output_file(path, stamp_as) as staged:
         if kind in (".csv", ".tsv"):
             with open_bytes(staged) as file:
@@ -90,9 +93,11 @@ def write_table(
                 _write_delimited(file, batches, "\t" if kind == ".tsv" else ",", guard_formulas)
         elif kind in _TEXT_FORMATS:
             with open_bytes(staged) as file:
-                _write_json(file, map(_with_distinct_names, batches), lines=kind != ".json")
+                _write_json(file, by_name, lines=kind != ".json")
         elif kind == ".parquet":
-            _write_parquet(staged, map(_with_distinct_names, batches))
+            with ParquetWriter(staged, (first := next(by_name)).schema) as writer:
+                for batch in chain([first], by_name):
+                    writer.write_table(batch)
         elif kind == ".xlsx":
             write_workbook(staged, batches, to_fill_in or {})
         else:
@@ -144,16 +149,3 @@ def _records(table: pa.Table) -> list[dict[str, object]]:
         for record in records:
             record[name] = msgspec.Raw(record[name] or "null")
     return records
-
-
-def _write_parquet(path: Path, batches: Iterator[pa.Table]) -> None:
-    from pyarrow.parquet import ParquetWriter
-
-    first = next(batches)
-    with ParquetWriter(path, first.schema) as writer:
-        for batch in chain([first], batches):
-            writer.write_table(batch)
-
-
-def _with_distinct_names(table: pa.Table) -> pa.Table:
-    return table.rename_columns(distinct(table.column_names))
