@@ -65,8 +65,8 @@ def train(
         max_terms: The most terms that a linear model keeps, for a smaller bundle.
         checkpoints: A folder where long training saves as it goes, and resumes from.
         exclude_terms: Words and phrases to keep out of the bundle, or a file with one a line.
-        unlabelled: The labels that mean no label, such as `-1`. If it is given, even as an empty
-            list, every other label is a class, whatever it looks like.
+        unlabelled: The labels that mean no label, such as `-1`. An empty list vouches that every
+            label is a class, whatever it looks like.
         credit, terms_of_use: For the model card, which keeps them when the bundle is adapted.
     """
     own_flags = {"dsnorm": dsnorm, "base": base, "vectors": vectors, "fusion": fusion}
