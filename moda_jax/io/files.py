@@ -99,8 +99,8 @@ def open_text(
                 for text in codecs.iterdecode(stream, encoding):
                     line += text.count("\n")
             raise ModaError(
-                f"Line {line:,} of {file} is not {encoding.removesuffix('-sig')}. Retype "
-                "that line or, if the file joins several, save each as UTF-8 and join them again."
+                f"Line {line:,} of {file} is not {encoding.removesuffix('-sig')}. Retype that "
+                "line, or name the encoding with --encoding if the whole file has another."
             ) from error
 
 
@@ -111,8 +111,10 @@ def _encoding_of(stream: Any, file: File, on_guess: Callable[[File, str], object
     runs = re.findall(rb"[\x80-\xff]+", sample)
     # Other encodings seldom make valid UTF-8 by chance, and a stray byte must not garble the rest.
     valid = sum(len(run) for run in runs if run.decode(errors="ignore").encode() == run)
-    is_wide = 100 * sample.count(0) > len(sample)  # UTF-16 is full of zeros.
-    if not is_wide and valid >= (0.5 if file.encoding else 0.05) * sum(map(len, runs)):
+    total = sum(map(len, runs))
+    is_wide = 100 * sample.count(0) > len(sample) and not 0 < valid == total  # UTF-16 has zeros.
+    least_share = 0.5 if file.encoding else 0.05  # To overrule the user takes more evidence.
+    if not is_wide and valid >= least_share * total:
         return file.encoding if file.encoding and sample.isascii() else "utf-8-sig"
     import chardet
 

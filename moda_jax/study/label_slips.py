@@ -8,11 +8,12 @@ from moda_jax.errors import ModaError, listed, warn
 from moda_jax.io.tables.columns import MISSING_MARKS
 from moda_jax.study.names import label_key
 
-_NO_LABEL = ("unlabelled", "unlabeled", ".")
-# A label is rare beside one that is this many times as common.
-_RARE_BESIDE = 50
+_NO_LABEL = ("unlabelled", "unlabeled", "n/a", "null", ".", "?")
 _ALIKE = 0.75
-_FIX = "If it means no label, name it in --unlabelled. If it is a class, give --unlabelled= empty."
+_FIX = (
+    "If it means no label, name it in --unlabelled. If all labels are classes, add --unlabelled= "
+    "with nothing after it."
+)
 
 
 def check_classes(classes: Sequence[str], counts: Sequence[int]) -> None:
@@ -27,24 +28,25 @@ def check_classes(classes: Sequence[str], counts: Sequence[int]) -> None:
     labels = [*zip(classes, keys, counts, strict=True)]
     for name, key, count in labels:
         for other, other_key, other_count in labels:
-            is_rare = count == 1 < other_count or count * _RARE_BESIDE <= other_count
-            if is_rare and _is_slip(key, other_key, is_lone=count == 1):
+            if count < other_count and _is_slip(key, other_key, is_lone=count == 1):
                 raise ModaError(
-                    f"The label {name!r} ({count:,} rows) looks like a slip for {other!r} "
-                    f"({other_count:,} rows). Correct it. {_FIX}"
+                    f"The label {name!r} looks like a slip for {other!r}, at {count:,} against "
+                    f"{other_count:,} rows. Correct it. {_FIX}"
                 )
     if lone := [name for name, _, count in labels if count == 1]:
         warn(f"These labels occur once, and each is taken for a class: {listed(lone, 5)}.")
 
 
 def _is_missing_code(key: str, keys: Sequence[str]) -> bool:
-    """Whether it is a negative number that is no end of a scale, as in -1, 1, 2 or -9, 0, 1."""
-    if not re.fullmatch(r"-\d+", key):
+    """Whether it is a number that is no end of a scale, as in -1, 1, 2 or -9, 0, 1 or 1, 2, 99."""
+    if not re.fullmatch(r"-\d+|99+", key) or len(keys) < 3:
         return False
-    numbers = [int(each) for each in keys if re.fullmatch(r"-?\d+", each) and each != key]
-    is_only_negative = min(numbers, default=0) >= 0 and len(keys) > 2
-    is_far_out = bool(re.fullmatch(r"-9+", key)) and int(key) + 1 not in numbers
-    return max(numbers, default=0) != -int(key) and (is_only_negative or is_far_out)
+    code, numbers = int(key), [int(k) for k in keys if re.fullmatch(r"-?\d+", k) and k != key]
+    if code > 0:
+        return max(numbers, default=0) < 10
+    is_mirrored = {*numbers} - {0} == {-code} or (-code in numbers and min(numbers) < 0)
+    is_far_out = bool(re.fullmatch(r"-9+", key)) and code + 1 not in numbers
+    return not is_mirrored and (min(numbers, default=0) >= 0 or is_far_out)
 
 
 def _is_slip(key: str, common: str, is_lone: bool) -> bool:
@@ -52,5 +54,6 @@ def _is_slip(key: str, common: str, is_lone: bool) -> bool:
     if re.findall(r"-?\d+", key) != re.findall(r"-?\d+", common):
         return False
     stray = " .,;:!?'\"`*"
-    is_alike = SequenceMatcher(None, key, common).ratio() >= _ALIKE
+    is_opposite = re.fullmatch(rf"(?:un|i[mnrl]|non|not|dis)\W?{re.escape(common)}", key)
+    is_alike = SequenceMatcher(None, key, common).ratio() >= _ALIKE and not is_opposite
     return key.strip(stray) == common.strip(stray) or (is_lone and is_alike)

@@ -45,6 +45,7 @@ def unlisted(label: str) -> str:
     >>> [unlisted(label) for label in ('["a, b"]', "['c']", "[1]", "[]", "[no answer]")]
     ['a, b', 'c', '1', '', '[no answer]']
     """
+    label = re.sub(r'^\{"choices": ?(\[.*\])\}$', r"\1", label)  # Label Studio's.
     if not _LIST.fullmatch(label.strip()):
         return label
     if len(items := {*re.findall(_ITEM, label)}) > 1:

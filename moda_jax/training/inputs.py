@@ -147,8 +147,6 @@ def _without(
     classes: list[str], numbers: Int[np.ndarray, " rows"], marks: set[str]
 ) -> tuple[list[str], Int[np.ndarray, " rows"]]:
     """The classes and each row's number, once the labels with these keys are blank."""
-    if unknown := marks - {*map(label_key, classes)}:
-        raise ModaError(f"--unlabelled names {listed(unknown)}. The labels are {listed(classes)}.")
     kept = [name for name in classes if label_key(name) not in marks]
     renumbered = [kept.index(name) if name in kept else BLANK for name in classes]
     return kept, np.array([*renumbered, BLANK])[numbers]

@@ -65,6 +65,9 @@ def test_vader_s_own_file():
         ("a.dicx", "DicTerm,positive,negative,value\ngrim,,X,\ngla*,X,,\nclosed,,,X\n"),
         ("b.dicx", "Entry,Positive,Negative\ngrim,,1\nglad,1,\n"),
         ("r.csv", "X,word,value\n1,grim,-1\n2,glad,1\n"),
+        ("terms.csv", "grim,-1\nterm,0\nglad,1\n"),
+        ("signs.csv", "word,positive,negative\ngrim,0,-1\nglad,1,0\n"),
+        ("pmi.csv", "word,class,weight\ngrim,negative,1\nglad,positive,1\nx,positive,-1\n"),
         ("plain.csv", "grim,negative\nglad,positive\nsad,negative\n"),
     ],
 )
@@ -110,6 +113,7 @@ def test_row_numbers_counts_and_years_are_never_classes(load, name, cells):
         ("migration.txt", "term, visa*, border wall"),
         ("migration.csv", "Keywords\nterm\nvisa*\nborder wall\n"),
         ("t.csv", "word,class\nterm,migration\nvisa*,migration\nborder wall,migration\n"),
+        ("migration.csv", ",word\n0,term\n1,visa*\n2,border wall\n"),
         ("t.csv", "word,migration\nterm,1\nvisa*,1\nborder wall,1\n"),
         ("t.dic", "%\n1 migration\n%\nterm 1\nvisa* 1\nborder wall 1\n"),
     ],
@@ -163,3 +167,16 @@ def test_words_that_a_consumer_adds_hide_no_stem(overlapping):
 def test_ties_are_counted(overlapping):
     with pytest.warns(ModaWarning, match="finds no word: 2"):
         moda_jax.predict(overlapping[0], ["a", "c", ""])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("awful -3\ngood 3\n", "spaces between"), ("a,0.1,0.2,0.7\nb,0.8,0.1,0.1\n", "not a lexicon")],
+)
+def test_what_could_be_misread_is_refused(load, content, cause):
+    with pytest.raises(ModaError, match=cause):
+        load("t.txt", content)
+
+
+def test_a_class_may_have_a_bookkeeper_s_name(load):
+    assert load("t.csv", "word,no,number\na,1,0\nb,0,1\n").classes == ("no", "number")

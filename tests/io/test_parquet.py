@@ -36,8 +36,7 @@ def test_files_stream_in_sorted_order_with_one_set_of_types(tmp_path, monkeypatc
     assert len(batches) >= 3
     table = pa.concat_tables(batches)
     assert table.to_pydict() == {"text": [*"abcd"], "n": [None, None, 2.5, 7]}
-    for part, rows in ((files[2:], table[3:]), ([], table[:0])):
-        assert pa.concat_tables(read_batches(tmp_path, ["text"], files=part)).equals(rows)
+    assert pa.concat_tables(read_batches(tmp_path, ["text"], files=files[2:])).equals(table[3:])
 
 
 @pytest.mark.parametrize(

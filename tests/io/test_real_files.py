@@ -57,6 +57,7 @@ def years(tmp_path):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Rows of .* titles")
 def test_several_sheets_are_ambiguous_even_if_one_lacks_labels(years):
     with pytest.raises(ModaError, match="several tables: 'first', 'second'.*--sheet=all"):
         column(years)
@@ -81,7 +82,7 @@ def test_hidden_sheets_and_notes_are_passed_over(tmp_path):
 def test_error_cells_keep_their_rows_and_merged_cells_fill_theirs(tmp_path):
     rows = [["Title"], ["outlet", "text"], ["a", "x"], [None, "y"], [None, "#N/A"], ["b", "z"]]
     path = workbook(tmp_path / "t.xlsx", merged=["A1:B1", "A3:A4"], rows=rows)
-    with pytest.warns(ModaWarning, match="#N/A .* empty cells: 1"):
+    with pytest.warns(match="titles"), pytest.warns(match="#N/A .* empty cells: 1"):
         assert read_table(path).to_pydict() == {
             "outlet": [*"aa", "", "b"],
             "text": [*"xy", "", "z"],
@@ -94,9 +95,13 @@ QUALTRICS = [
     ['{"ImportId":"startDate"}', '{"ImportId":"_recordId"}', '{"ImportId":"QID1_TEXT"}'],
 ]
 SURVEYMONKEY = [["Start", "Respondent ID", "Q1"], ["", "", "Open-Ended Response"]]
+GERMAN = [QUALTRICS[0], ["Startdatum", "Antwort-ID", "Was gefiel Ihnen?"]]
+OLDER = [["A", "B", "Q1"], ["a", "b", "Why?"], ["", "", "{'ImportId': 'QID1-TEXT'}"]]
 
 
-@pytest.mark.parametrize("top", [QUALTRICS, QUALTRICS[:2], QUALTRICS[::2], SURVEYMONKEY])
+@pytest.mark.parametrize(
+    "top", [QUALTRICS, QUALTRICS[:2], QUALTRICS[::2], SURVEYMONKEY, GERMAN, OLDER]
+)
 @pytest.mark.parametrize("kind", ["csv", "xlsx"])
 def test_a_survey_s_further_headings_are_no_rows(tmp_path, top, kind):
     rows, path = [*top, ["May", "R_1", "staff"], ["May", "R_2", "food"]], tmp_path / f"t.{kind}"
@@ -110,7 +115,7 @@ def test_a_survey_s_further_headings_are_no_rows(tmp_path, top, kind):
 
 def test_joined_files_repeat_their_header(file):
     with pytest.warns(ModaWarning, match="headings"):
-        assert column(file("t.csv", "text,label\nx,a\ntext,label\ny,b\n")) == ["x", "y"]
+        assert column(file("t.csv", "text,label\nx,a\n\ufefftext,label\ny,b\n")) == ["x", "y"]
 
 
 def test_empty_rows_are_counted_unless_they_end_the_file(file):
@@ -129,7 +134,7 @@ def test_empty_rows_are_counted_unless_they_end_the_file(file):
     ],
 )
 def test_a_broken_line_is_named(file, mark, lines, number):
-    with pytest.raises(ModaError, match=f"Line {number} of .* cells where the header has 3"):
+    with pytest.raises(ModaError, match=f"Line {number} of .* of the header's 3"):
         column(file("t.csv", "\n".join(lines).replace("|", mark)))
 
 
@@ -162,7 +167,7 @@ def test_what_r_s_write_table_writes(file, content):
 
 def test_one_wide_row_is_no_sign_of_row_names(file):
     assert column(file("t.tsv", "text\tlabel\n1\tx\ta\n2\ty\tb\n")) == ["x", "y"]
-    with pytest.raises(ModaError, match="Line 3 .* 4 cells"):
+    with pytest.raises(ModaError, match="Line 3 .* fills 4"):
         column(file("t.csv", '"id","text","n"\n"1","x",1\n"2",y, z,1\n'))
 
 
@@ -283,3 +288,69 @@ def test_every_command_takes_the_flags(moda, bundle_path, source, target, tmp_pa
         assert moda(f"{line} --sheet={sheet} --encoding=cp1250").status == 0
     assert len(pd.read_csv("3.csv")) == len(target)
     assert "has no sheets" in moda("sample --data=3.csv --sheet=a --out=s.csv").err
+
+
+@pytest.mark.parametrize("name", ["user.nmae", "text.1"])
+def test_a_slip_in_a_dotted_name_is_no_empty_column(bundle, name):
+    with pytest.raises(ModaError, match=f"no column '{name}'.*'user.name'"):
+        moda_jax.predict(bundle, POSTS, text_column=name)
+
+
+def test_a_value_that_reads_text_is_no_header(file, tmp_path):
+    rows = [
+        ["id", "type", "body"],
+        *([str(n), t, "x"] for n, t in enumerate(["photo", "text"] * 2)),
+    ]
+    for path in (
+        file("t.csv", "\n".join(map(",".join, rows))),
+        workbook(tmp_path / "t.xlsx", a=rows),
+    ):
+        with pytest.raises(ModaError, match="no column 'text'.*'body'"):
+            column(path)
+    codebook = [["variable", "meaning"], ["text", "The answer"]]
+    with pytest.warns(ModaWarning, match="left out: 'codes'"):
+        assert column(workbook(tmp_path / "t.xlsx", codes=codebook, rows=[["text"], ["y"]])) == [
+            "y"
+        ]
+    with pytest.warns(ModaWarning, match="titles .* left out: 2"):
+        assert column(file("t.txt", "one\n\ntwo\ntext\nthree\n")) == ["three"]
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("id,text,topic\n1,x,Pay\n2,y,Start Date\n", ["x", "y"]),
+        ('"text"\t"label"\n"1"\t"x"\t\n"2"\t"y"\t\n', ["x", "y"]),
+        ('"text"\t"n"\n"1"\t"5\\""\t3\n', ['5"']),
+        ('Time,"How was it?\nPlease, say",text\n1,so so,x\n', ["x"]),
+        ("text\ncafé\0\n", ["café\0"]),
+        ("text\n5,000 people came\n", ["5,000 people came"]),
+        ("id,text,label\n1,x\n2,y\n3,z,a\n", ["x", "y", "z"]),
+    ],
+)
+def test_what_only_looks_odd(file, content, texts):
+    assert column(file("t.csv", content)) == texts
+
+
+def test_uneven_pages_lose_no_row(file):
+    pages = [{"data": POSTS[:1]}, {"data": [None, POSTS[1]]}, {"data": POSTS[2]}]
+    with pytest.warns(ModaWarning, match="those in 'data'"):
+        assert column(file("t.jsonl", "\n".join(map(json.dumps, [pages[0], *pages])))) == [*"aabc"]
+    with pytest.warns(ModaWarning, match="those in 'results'"):
+        assert column(file("t.json", json.dumps({"text": "my query", "results": POSTS}))) == [
+            *"abc"
+        ]
+
+
+def test_a_stream_s_quoted_tweets_are_not_its_rows(file):
+    lines = [{"data": POSTS[0]}, {"data": POSTS[1], "includes": {"tweets": POSTS[2:]}}]
+    path = file("t.jsonl", "\n".join(map(json.dumps, lines)))
+    with pytest.raises(ModaError, match="no column 'text'.*'data.text'"):
+        column(path)
+    assert column(path, "data.text") == [*"ab"]
+
+
+@pytest.mark.parametrize("name", ["t.dta", "t.sav"])
+def test_a_named_encoding_leaves_stata_s_and_spss_s_unicode_alone(tmp_path, name):
+    moda_jax.save(pd.DataFrame({"text": ["très"]}), tmp_path / name)
+    assert column(tmp_path / name, encoding="cp1252") == ["très"]

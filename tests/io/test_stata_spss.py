@@ -112,3 +112,12 @@ def test_a_date_out_of_range_gives_one_message(tmp_path):
     pyreadstat.write_sav(frame, tmp_path / "t.sav", variable_format={"day": "DATE11"})
     with pytest.raises(ModaError, match="date outside the years"):
         read_table(tmp_path / "t.sav")
+
+
+def test_months_and_unnamed_codes_survive(tmp_path):
+    frame = pd.DataFrame({"text": ["a"], "month": pd.to_datetime(["2020-03-01"]), "code": [4]})
+    notes = {"convert_dates": {"month": "tm"}, "value_labels": {"code": {4: "", 5: "five"}}}
+    frame.to_stata(tmp_path / "in.dta", write_index=False, **notes)
+    write_table(tmp_path / "out.dta", [read_table(tmp_path / "in.dta")])
+    found = pd.read_stata(tmp_path / "out.dta", convert_categoricals=False)
+    assert found.loc[0].tolist() == frame.loc[0].tolist()

@@ -124,7 +124,7 @@ def test_blocks_end_anywhere(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "name", "message"),
     [
-        ("text,label\nfine,a\nwell, no,b\n", "t.csv", "Line 3 .* 3 cells"),
+        ("text,label\nfine,a\nwell, no,b\n", "t.csv", "Line 3 .* fills 3"),
         ('text,label\n"open,a\nx, "y" z,b\n', "t.csv", "Line 2 .* quote"),
         ("", "t.csv", "empty"),
         (bytes(range(256)) * 9, "t.csv", "not a text file"),

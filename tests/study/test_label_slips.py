@@ -17,8 +17,13 @@ from tests.corpora import partly_labelled
             ({"positive": 9, "negative": 9, s: 1}, "slip for 'positive'")
             for s in ("positive.", "postive", "positiev")
         ),
-        ({"yes": 200, "no": 200, "yes,": 3}, "slip for 'yes'"),
-        *(({"a": 9, "b": 9, mark: 50}, "may mean no label") for mark in ("-1", "NA", "Unlabeled")),
+        ({"yes": 40, "no": 40, "yes,": 3}, "slip for 'yes'"),
+        ({"1": 5, "2": 5, "99": 5}, "'99' may be a class"),
+        (dict.fromkeys(["-9", *"123456789"], 5), "'-9' may be a class"),
+        *(
+            ({"a": 9, "b": 9, mark: 50}, "may mean no label")
+            for mark in ("-1", "NA", "Unlabeled", "N/A", "?")
+        ),
         ({"-1": 5, "1": 5, "2": 5}, "may mean no label"),
         ({"-99": 5, "-1": 5, "0": 5, "1": 5}, "'-99' may be a class"),
     ],
@@ -41,7 +46,10 @@ def test_real_classes_pass(counts):
     assert check_classes([*counts], [*counts.values()]) is None
 
 
-@pytest.mark.parametrize("counts", [{"-1": 9, "0": 9, "1": 9}, {"topic 1": 9, "topic 11": 1}])
+@pytest.mark.parametrize(
+    "counts",
+    [{"-1": 9, "0": 9, "1": 9}, {"topic 1": 9, "topic 11": 1}, {"relevant": 9, "irrelevant": 1}],
+)
 def test_what_may_be_either_is_taken_with_a_word(counts):
     with pytest.warns(ModaWarning, match="taken for a class"):
         check_classes([*counts], [*counts.values()])
@@ -54,10 +62,12 @@ def test_the_flag_settles_it(source, moda):
     rows.to_csv("t.csv", index=False)
     assert "--unlabelled" in moda("train --data=t.csv --out=a").err
     assert "Classes: -1, negative, positive" in moda("train --data=t.csv --out=a --unlabelled=").out
-    assert "names '-9'" in moda("train --data=t.csv --out=a --unlabelled=-9").err
+    assert "'-1' may be a class" in moda("train --data=t.csv --out=a --unlabelled=-9").err
 
 
-@pytest.mark.parametrize("spelled", [list, json.dumps, repr])
+@pytest.mark.parametrize(
+    "spelled", [list, json.dumps, repr, lambda each: json.dumps({"choices": each})]
+)
 def test_a_list_of_one_is_that_label(bundle, adapted, target, spelled):
     rows = partly_labelled(target)
     rows["label"] = [spelled([] if pd.isna(each) else [each]) for each in rows["label"]]

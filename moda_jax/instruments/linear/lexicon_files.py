@@ -17,6 +17,8 @@ from moda_jax.io.tables.reading import READERS, read_table
 _LIST_HEADINGS = ("word", "words", "keyword", "keywords", "terms")
 # Hu and Liu's lists open with comments after semicolons. A hashtag is no comment.
 _COMMENT = re.compile(r";|#(?:\W|$)")
+# What stands beside a word in a table, and would be no keyword.
+_VALUE = re.compile(r"[-+]?[.\d]+|weight|positive|negative|neutral")
 
 
 def read_lexicon(path: Path) -> Entries:
@@ -35,18 +37,21 @@ def read_lexicon(path: Path) -> Entries:
 def _keywords(path: Path) -> list[str]:
     """The entries of a file that has one column or one line, and none if it is a table."""
     if format_of(path) in READERS:
-        table = read_table(path, _LIST_HEADINGS)
-        is_list = table.num_columns == 1
-        rows = [[*table.column_names, *as_text(table[0]).drop_null().to_pylist()]] * is_list
+        table = read_table(path, [""])  # Ask for no name, since any may be a keyword.
+        cells = [table.column_names[0], *as_text(table[0]).drop_null().to_pylist()]
+        rows = [[cell] for cell in cells] if table.num_columns == 1 else []
     else:
         with open_text(path) as file:
             lines = [line.strip() for line in file if line.strip() and not _COMMENT.match(line)]
         rows = [re.split(r"[\t,;|]", line.rstrip(",;")) for line in lines]
-        is_list = len(rows) == 1 or all(len(row) == 1 for row in rows)
-    words = [word.strip(' "') for row in rows for word in row] * is_list
-    if len(rows) == 1 and any(re.fullmatch(r"[-+.\d]+|weight", word) for word in words[1:2]):
-        return []  # A table with a single entry, or with none.
-    return [*filter(None, words[bool(words) and name_key(words[0]) in _LIST_HEADINGS :])]
+    words = [word.strip(' "') for row in rows for word in row]
+    has_columns = len(words) > len(rows) and (len(rows) > 1 or _VALUE.fullmatch(words[1]))
+    if has_columns or all(map(_VALUE.fullmatch, words)):
+        return []
+    if all(" " in word and _VALUE.fullmatch(word.split()[-1]) for word in words[1:] or [""]):
+        raise ModaError(f"{path} has spaces between its columns. Use tabs or commas.")
+    is_headed = name_key(words[0]) in _LIST_HEADINGS
+    return [word for word in words[is_headed:] if word]
 
 
 def _read_dictionary(path: Path) -> Entries:

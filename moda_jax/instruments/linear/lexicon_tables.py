@@ -25,11 +25,19 @@ from moda_jax.study.sketch import is_entry
 
 WORD_COLUMNS = ("word", "term", "token", "dicterm", "entry", "keyword")
 # Ratings that run from negative to positive, whatever their numbers.
-_SCALE_COLUMNS = ("valence", "v.mean.sum", "happiness_average")
+_SCALE_COLUMNS = ("valence", "v.mean.sum", "valmn", "happiness_average")
 _WEIGHT_COLUMNS = ("weight", "score", *_SCALE_COLUMNS, "mean", "value")
-_CLASS_COLUMNS = ("class", "category", "label", "sentiment", "polarity", "emotion")
+_CLASS_COLUMNS = (
+    "class",
+    "category",
+    "label",
+    "sentiment",
+    "polarity",
+    "emotion",
+    "affectdimension",
+)
 _BOOKKEEPING = re.compile(
-    r"(?:x|v1|\.\.\.1|unnamed:_\d+|n|no\.?|index|row)$|(?:^|.*[_.])"
+    r"(?:x|v1|\.\.\.1|unnamed:_\d+|n|no\.|index|row|\w+num)$|(?:^|.*[_.])"
     r"(?:id|num|number|rank|count|freq|frequency|occurrences|proportion|year|sd|std|dev)(?:[_.]|$)"
 )
 _YEARS = (1800, 2100)
@@ -56,11 +64,13 @@ def entries_of_table(table: pa.Table, path: Path) -> Entries:
     columns = columns if weight else _class_columns(columns, path)
     if len(columns) > 1 and not category:
         return _by_class(words, columns, path)
+    if not (columns or category) and all(map(_BOOKKEEPING.match, map(column_key, others))):
+        return Entries(words, [path.name.split(".")[0]], np.ones((len(words), 1)))
     if len(columns) > 1 or not (columns or category):
         raise _no_lexicon(table, path)
 
     [(name, weights)] = columns.items() or [("", np.ones(len(table)))]
-    if category and not (weights < 0).any():  # Signed weights say the class themselves.
+    if category and not _signs_say_the_class(weights, categories(text_of(table, category))[1]):
         classes, numbers = categories(text_of(table, category))
         refuse_identifiers(classes, len(table), MOST_CLASSES, "classes", "bundle")
         members = numbers[:, None] == np.arange(len(classes))
@@ -75,14 +85,15 @@ def entries_of_table(table: pa.Table, path: Path) -> Entries:
 def _with_header(table: pa.Table, path: Path) -> pa.Table:
     """Name the columns of a table whose first row is an entry, by what they hold."""
     first = table.column_names
-    kinds = "".join("n" if each else "t" for each in is_number(pa.array(first, pa.string())))
-    if kinds == "tnnn" or (kinds == "tn" and "valence" in path.name.lower()):
+    numbers = np.flatnonzero(is_number(pa.array(first, pa.string()))).tolist()
+    layout = len(first), numbers  # How many columns there are, and which hold numbers.
+    if layout in [(4, [1, 2, 3]), (2, [1])] and re.search("vad(?!er)|valence", path.name.lower()):
         names = ["word", "valence"]  # NRC-VAD: arousal and dominance follow.
-    elif kinds in ("tn", "tnnt"):
+    elif layout in [(2, [1]), (4, [1, 2])]:
         names = ["word", "weight"]  # In VADER's file, the spread and the ratings follow.
-    elif kinds == "ttn":
+    elif layout == (3, [2]):
         names = ["word", "class", "weight"]
-    elif kinds == "tt" and first[1] in as_text(table[1]).to_pylist():
+    elif layout == (2, []) and first[1] in as_text(table[1]).to_pylist():
         names = ["word", "class"]
     else:
         raise _no_lexicon(table, path)
@@ -111,7 +122,7 @@ def _class_columns(columns: Columns, path: Path) -> Columns:
     years = {name: is_year & (filled[name] % 1 == 0) for name, is_year in years.items()}
 
     def is_bookkeeping(name: str, values: np.ndarray) -> bool:
-        if (values < 0).any():
+        if (values < 0).any() or np.isin(values, (0, 1)).all():
             return False
         is_whole = (values % 1 == 0).all()
         is_numbering = len(values) > 2 and (np.diff(values) == 1).all()
@@ -133,7 +144,16 @@ def _by_class(words: list[str], columns: Columns, path: Path) -> Entries:
     check_size(path, (), len(columns))
     classes = without_formula_guards(pa.array([name.strip() for name in columns], pa.string()))
     weights = np.nan_to_num(np.reshape([*columns.values()], (len(columns), len(words))).T)
+    has_one_sign = (weights >= 0).all(0) | (weights <= 0).all(0)
+    if has_one_sign.all() and ((weights != 0).sum(1) <= 1).all():
+        weights = abs(weights)  # The -3 of "awful" under `negative` speaks for that class.
     return Entries(words, classes.to_pylist(), weights, additive=bool((weights < 0).any()))
+
+
+def _signs_say_the_class(weights: Float[np.ndarray, " words"], classes: np.ndarray) -> bool:
+    """Whether some classes have only negative weights, and the others none."""
+    negative = {*classes[weights < 0]}
+    return bool(negative) and negative.isdisjoint(classes[weights > 0])
 
 
 def _signed(weights: Float[np.ndarray, " words"], name: str, path: Path) -> np.ndarray:

@@ -59,14 +59,13 @@ def without_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
     return table.select([number for number in range(table.num_columns) if number not in dropped])
 
 
-def with_nested_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:
-    """Add a column for each name such as `record.text` that reaches into a column of records."""
-    for name in dict.fromkeys(names):
-        outer, dot, inner = name.partition(".")
-        if dot and has_columns(table, [outer]) and not has_columns(table, [name]):
-            records = records_in(table.column(find_column(table, outer)))
-            table = table.append_column(name, strings(value_at(each, inner) for each in records))
-    return table
+def nested_cells(table: pa.Table, name: str) -> pa.Array | None:
+    """The cells that a name such as `record.text` reaches, if it starts with a column's name."""
+    outer, dot, inner = name.partition(".")
+    if not dot or has_columns(table, [name]) or not has_columns(table, [outer]):
+        return None
+    records = records_in(table.column(find_column(table, outer)))
+    return strings(value_at(each, inner) for each in records)
 
 
 def value_at(record: Any, name: str) -> Any:

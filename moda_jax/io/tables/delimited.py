@@ -29,7 +29,7 @@ csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
 
 def read_delimited(file: File, wanted: Sequence[str]) -> Iterator[pa.Table]:
     with open_text(file) as text:
-        above, delimiter, has_row_names = _find_header(text, file, wanted)
+        above, titles, delimiter, has_row_names = _layout(text, file, wanted)
         header = next(_from_line(text, above))
         is_spaced = f"{delimiter} " in re.sub('"[^"]*"', '""', header)
         dialect = {"delimiter": delimiter, "skipinitialspace": is_spaced}
@@ -38,9 +38,13 @@ def read_delimited(file: File, wanted: Sequence[str]) -> Iterator[pa.Table]:
         if '"' not in header and _has_stray_quotes(text, above, file, dialect):
             dialect["quoting"] = csv.QUOTE_NONE
         elif has_row_names or ('"' in header and delimiter == "\t"):
-            lines = (s.replace('\\"', '""') if re.search(r'\\"[^"\t\r\n]', s) else s for s in lines)
+            lines = map(_with_plain_quotes, lines)
         reader = csv.reader(lines, strict=True, **dialect)
-        yield from data_rows(_batches(reader, has_row_names, file, above), file)
+        yield from data_rows(_batches(reader, has_row_names, file, above), file, titles)
+
+
+def _with_plain_quotes(line: str) -> str:
+    return line.replace('\\"', '""') if re.search(r'\\"(?:[^"\t\r\n]|"(?:\t|\r?$))', line) else line
 
 
 def _from_line(text: TextIO, skipped: int) -> Iterator[str]:
@@ -48,23 +52,29 @@ def _from_line(text: TextIO, skipped: int) -> Iterator[str]:
     yield from islice(text, skipped, None)
 
 
-def _find_header(text: TextIO, file: File, wanted: Sequence[str]) -> tuple[int, str, bool]:
-    """The lines above it, the delimiter, and whether rows have a name first, as R writes them."""
-    lines = list(islice(text, ROWS_SEARCHED))
-    rows = {d: [next(csv.reader([s], delimiter=d), []) for s in lines] for d in _DELIMITERS}
-    if not (found := {d: header for d in rows if (header := find_header(rows[d], wanted))}):
+def _layout(text: TextIO, file: File, wanted: Sequence[str]) -> tuple[int, int, str, bool]:
+    """The lines and the titles above the header, the delimiter, and whether R numbered the rows."""
+    lines = list(map(_with_plain_quotes, islice(text, ROWS_SEARCHED)))
+    rows = {mark: list(csv.reader(lines, delimiter=mark)) for mark in _DELIMITERS}
+    if not (found := {mark: each for mark in rows if (each := find_header(rows[mark], wanted))}):
         raise ModaError(f"{file} is empty.")
-    # Cells may hold lists with commas, but seldom tabs.
-    best = max(found, key=lambda d: (found[d][:2], found[d][1] and d == "\t", found[d]))
-    above, width = found[best].position, found[best].width
-    for each in best if width > 1 else _DELIMITERS:
-        below = [row for row in rows[each][above + 1 :] if row]
-        named = {r[0] for r in below if len(r) == width + 1 and r[-1].strip() and r[0].isdigit()}
-        # Where R quotes the names, the first row shows them. Later texts may hold line breaks.
-        is_quoted = all(line[0] == '"' for line in lines[above : above + 2])
-        if named and (len(named) == len(below) or (is_quoted and below[0][0] in named)):
-            return above, each, True
-    return above, best if width > 1 else _NO_DELIMITER, False
+
+    def likelihood(mark: str) -> tuple:
+        header = found[mark]
+        fits = header.as_wide_as_most_rows_below
+        # Cells may hold lists with commas, but seldom tabs.
+        return header.wanted_names, fits, fits and mark == "\t", header
+
+    header = found[best := max(found, key=likelihood)]
+    above, width = _lines_of(rows[best][: header.position]), header.width
+    is_quoted = all(line[0] == '"' for line in lines[above : above + 2])
+    for mark in [best] if width > 1 else _DELIMITERS if is_quoted else "\t":
+        below = [row for row in rows[mark][header.position + 1 :] if row]
+        numbered = [len(row) == width + 1 and row[0].isdigit() for row in below]
+        # Unquoted, an empty last cell is likelier to be a separator too many.
+        if any(numbered[:1]) and (is_quoted or (all(numbered) and any(row[-1] for row in below))):
+            return above, header.titles, mark, True
+    return above, header.titles, best if width > 1 else _NO_DELIMITER, False
 
 
 def _has_stray_quotes(text: TextIO, above: int, file: File, dialect: dict[str, Any]) -> bool:
@@ -77,13 +87,13 @@ def _has_stray_quotes(text: TextIO, above: int, file: File, dialect: dict[str, A
             return False
         if not stray and '"' in line and opens.search(line):
             stray = number
-    if not stray or mark == "\t":
-        return bool(stray)
-    # Two stray quotes look like one cell of several lines, so the extension has to decide.
-    is_valid = _is_valid(_from_line(text, above), dialect, separators + 1)
-    if separators or (is_valid and format_of(file) == ".csv"):
-        return not is_valid
-    cause = f"Line {stray:,} of {file} starts with a quote that does not end it"
+    if not stray:
+        return False
+    # Two stray quotes look like one cell of several lines, so the format has to decide.
+    is_valid = mark != "\t" and _is_valid(_from_line(text, above), dialect, separators + 1)
+    if is_valid and (separators or format_of(file) == ".csv"):
+        return False
+    cause = f"Line {stray:,} of {file} starts a cell with a quote that does not end it"
     if is_valid and format_of(file) != ".txt":
         raise ModaError(f"{cause}. Name the file .txt if each line is a row, and otherwise .csv.")
     warn(f"{cause}. Each line is read as a row, with its quotes.")
@@ -119,12 +129,13 @@ def _batches(reader: Any, has_row_names: bool, file: File, above: int) -> Iterat
 def _check_widths(rows: list[list[str]], width: int, file: File, line: int) -> None:
     """Programs leave out a row's last empty cells. But two short rows may be one that is broken."""
     sizes = {n: len(row) for n, row in enumerate(rows) if "".join(row).strip().strip("`")}
-    for (number, size), following in zip_longest(sizes.items(), [*sizes.values()][1:]):
-        is_broken = size < width and (size == 1 or size + (following or width) - 1 <= width)
-        if is_broken or "".join(rows[number][width:]).strip():
+    for (number, size), after in zip_longest(sizes.items(), [*sizes][1:]):
+        has_id = after is not None and rows[number][0].isdigit() and rows[after][0].isdigit()
+        has_rest = after is not None and not has_id and size + sizes[after] - 1 <= width
+        if (size < width and (size == 1 or has_rest)) or "".join(rows[number][width:]).strip():
             raise ModaError(
-                f"Line {line + _lines_of(rows[:number]):,} of {file} has {size} cells where the "
-                f"header has {width}. {_FIX}"
+                f"Line {line + _lines_of(rows[:number]):,} of {file} fills {size} of the header's "
+                f"{width} columns. Delete it if it is no row. {_FIX}"
             )
 
 

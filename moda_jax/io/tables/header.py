@@ -1,5 +1,6 @@
 """Telling a table's data from what surrounds it: titles, empty rows, and other sheets."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,22 +14,20 @@ from moda_jax.io.tables.columns import column_key, name_key
 
 ROWS_SEARCHED = 50
 
-# Cells that show the rows of questions and ids which Qualtrics and SurveyMonkey put below a header.
-_SURVEY_HEADINGS = r'^(?:\{"ImportId":.*|Response ?ID|Start Date|Open-Ended Response)$'
-
 
 class Header(NamedTuple):
-    """A row that may be the header. Of two, the greater is the likelier."""
+    """A row that may be the header. Of two, the one with the greater fields is the likelier."""
 
     wanted_names: int
     as_wide_as_most_rows_below: bool
     other_names: int  # Only in a row with no wanted name: data may well be fuller than its header.
-    earliness: int
+    minus_position: int
     width: int
+    titles: int  # The rows above it that are not blank.
 
     @property
     def position(self) -> int:
-        return -self.earliness
+        return -self.minus_position
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Header | None:
@@ -36,18 +35,20 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Header 
     keys = {column_key(name) for name in wanted}
     filled = [(i, row) for i, row in enumerate(rows[:ROWS_SEARCHED]) if "".join(row).strip()]
 
-    def rated(position: int, row: Sequence[str]) -> Header:
-        names = [column_key(cell) for cell in row if cell.strip()]
+    def rated(titles: int, position: int, row: Sequence[str]) -> Header:
+        names, above = [column_key(cell) for cell in row if cell.strip()], rows[position - 1]
         found = len(keys.intersection(names))
-        below = [len(other) == len(row) for i, other in filled if i > position]
+        if found == 1 and position and len(above) == len(row) > 1 and all(above[1:]):
+            found = 0  # Below a full row, a lone "text" is a value.
+        below = [len(other) == len(row) for _, other in filled[titles + 1 :]]
         fits = len(row) > 1 and 2 * sum(below) > len(below)
-        return Header(found, fits, 0 if found else len(names), -position, len(row))
+        return Header(found, fits, 0 if found else len(names), -position, len(row), titles)
 
-    return max((rated(*each) for each in filled), default=None)
+    return max((rated(titles, *each) for titles, each in enumerate(filled)), default=None)
 
 
 def data_rows(
-    batches: Iterable[pa.Table], source: object, only_nulls_are_blank: bool = False
+    batches: Iterable[pa.Table], source: object, titles: int, only_nulls_are_blank: bool = False
 ) -> Iterator[pa.Table]:
     """The rows below a header, less empty ones and further headings, with a warning of how many.
 
@@ -61,22 +62,34 @@ def data_rows(
             if empty.any():  # The fence that closes a table copied from Markdown is no row either.
                 blank = pc.match_substring_regex(cells, r"^[\s\pZ]*$|^```$").fill_null(True)
                 empty &= np.asarray(cells.is_null() if keeps_spaces else blank)
-            if heading.any():  # Files that were joined repeat their header.
-                heading &= np.asarray(pc.equal(cells.fill_null(""), name))
-        if not rows and batch.num_columns > 1:
-            marks = [pc.match_substring_regex(c[:2], _SURVEY_HEADINGS) for c in batch.columns]
-            marked = np.any([each.fill_null(False) for each in marks], 0)
-            heading[: np.flatnonzero(marked).max(initial=-1) + 1] = True
+            if heading.any():  # Joined files repeat their header, with its byte order mark.
+                repeats = pa.array([name, f"\ufeff{name}", f'\ufeff"{name}"'], cells.type)
+                heading &= np.asarray(pc.is_in(cells.fill_null(""), repeats))
+        heading[: 0 if rows else _survey_headings(batch)] = True
         is_data = ~(empty | heading)
         last = rows + np.flatnonzero(~empty)[-1] + 1 if not empty.all() else last
         rows, kept = rows + len(batch), kept + is_data.sum()
         headings += (heading & ~empty).sum()
         batch = batch if is_data.all() else batch.filter(is_data)
         yield pa.table([cells.fill_null("") for cells in batch.columns], batch.column_names)
-    if headings:
-        warn(f"Rows of {source} that are headings, not data, are left out: {headings:,}.")
+    if others := titles + headings:
+        warn(f"Rows of {source} that are titles or headings, not data, are left out: {others:,}.")
     if gaps := last - kept - headings:  # Those at the end put no row out of line.
         warn(f"Empty rows of {source} are left out: {gaps:,}. The output has fewer rows for that.")
+
+
+def _survey_headings(batch: pa.Table) -> int:
+    """The number of rows of questions and ids that Qualtrics or SurveyMonkey put below a header."""
+    starts = ([*cells[:2].fill_null("").to_pylist(), "", ""] for cells in batch.columns)
+    count, is_indented = 0, not any(batch.column(0)[:1].to_pylist())
+    for name, (first, second, *_) in zip(batch.column_names, starts, strict=True):
+        if re.match(r"\{.ImportId.:", second):
+            return 2
+        is_before_ids = name in ("ResponseId", "V1") and second[:2] == "R_" != first[:2]
+        is_answer_type = is_indented and re.fullmatch(r"(Open-Ended )?Response|Other \(.*", first)
+        is_question = is_before_ids or (name, first) == ("StartDate", "Start Date")
+        count |= bool(is_question or is_answer_type or re.match(r"\{.ImportId.:", first))
+    return count
 
 
 def chosen_sheets(file: File, fitting: Sequence[str], every: Collection[str]) -> Sequence[str]:

@@ -91,20 +91,21 @@ def _lists_in(page: Record, prefix: str = "") -> Iterator[tuple[str, list[Record
 
 def _lists_of_rows(records: list[Record], file: File, wanted: Sequence[str]) -> Sequence[str]:
     """Which lists hold the rows, if these records are pages and not rows themselves."""
-    # A tweet's hashtags have a `text` too. Unlike a page, the tweet has a sentence of its own.
-    has_prose = any(isinstance(v, str) and " " in v for each in records for v in each.values())
+    values = [value for record in records for value in record.values()]
+    if not file.sheet and _have(records, wanted[:1]) and len(records) > 1:
+        return ()
+    # A tweet's hashtags and quotations have a `text` too, but lie deep in a record with its own.
+    has_prose = _have(values, wanted[:1]) or any(isinstance(v, str) and " " in v for v in values)
     lists: dict[str, list[Record]] = {}
-    if file.sheet or not (_have(records, wanted[:1]) or (has_prose and len(records) > 1)):
-        for name, rows in chain.from_iterable(map(_lists_in, records)):
+    for name, rows in chain.from_iterable(map(_lists_in, records)):
+        if file.sheet or not (has_prose and "." in name):
             lists.setdefault(name, []).extend(rows)
     fitting = [name for name, rows in lists.items() if _have(rows, wanted[:1])]
-    if not fitting and not _have(records, wanted):  # The message is to list the rows' columns.
-        fitting = [n for n in lists if _have(lists[n], wanted)] or sorted(
-            lists, key=lambda n: -len(lists[n])
-        )[:1]
+    if not (fitting or has_prose or _have(records, wanted)):  # An error will list their columns.
+        fitting = sorted(lists, key=lambda n: (not _have(lists[n], wanted), -len(lists[n])))[:1]
     depth = min((name.count(".") for name in fitting), default=0)
     chosen = chosen_sheets(file, [name for name in fitting if name.count(".") == depth], lists)
-    if not file.sheet and (depth or len(fitting) > 1):
+    if chosen and not file.sheet and (depth or has_prose or len(fitting) > 1):
         warn(f"The rows of {file} are those in {listed(chosen)}. --sheet names another list.")
     return chosen
 
@@ -118,7 +119,8 @@ def _tables(
     def rows_of(page: Record) -> Iterator[Record]:
         for name in lists:
             rows = value_at(page, name)
-            for row in rows if _are_records(rows) else ():
+            for row in filter(None, rows if isinstance(rows, list) else [rows]):
+                row = row if isinstance(row, dict) else {wanted[0]: row}
                 yield row if len(lists) == 1 else row | {"sheet": name}
 
     def rows() -> Iterator[list[Record]]:

@@ -40,7 +40,6 @@ def read_parquet_parts(
 ) -> Iterator[pa.Table]:
     """Read all the `parts`, or `only` some. A subfolder named `year=2020` adds a column of text."""
     schema = _shared_schema(folder, parts)
-    yield schema.empty_table()
     for part in parts if only is None else only:
         for batch in read_parquet(File(part), ()):
             yield (

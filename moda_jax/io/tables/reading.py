@@ -11,7 +11,7 @@ from moda_jax.errors import ModaError
 from moda_jax.io.files import File, as_file, format_of, reading
 from moda_jax.io.tables import parquet, stata_spss, workbooks
 from moda_jax.io.tables.cells import first_longer
-from moda_jax.io.tables.columns import find_column, with_nested_columns
+from moda_jax.io.tables.columns import find_column, nested_cells
 from moda_jax.io.tables.delimited import read_delimited
 from moda_jax.io.tables.folders import read_folder
 from moda_jax.io.tables.frames import Data, from_memory
@@ -56,11 +56,15 @@ def read_batches(
     """
     if not (names := [name for name in wanted if name is not None]):
         raise ModaError("--text_column is empty. Give it the name of a column.")
-    data, rows = as_file(data), 0
+    data, rows, absent = as_file(data), 0, set()
     is_file = isinstance(data, File)
     for table in _read_file(data, names, files) if is_file else [from_memory(data, names[0])]:
-        table = with_nested_columns(table, names)
         for name in names:
+            if name not in absent and (cells := nested_cells(table, name)) is not None:
+                if rows or cells.null_count < len(cells):
+                    table = table.append_column(name, cells)
+                else:  # No record of the first batch has the field, so the name is a slip.
+                    absent.add(name)
             _check_document_sizes(table, name, rows)
         rows += len(table)
         yield from in_batches(table)

@@ -30,6 +30,8 @@ _RESERVED = {
 }
 _STATA_14 = 14  # It writes format 118, which every edition opens. Only Stata/MP opens 119.
 _ROOM_TO_TYPE = 255
+# Stata's formats from 118 on are UTF-8, and SPSS says so in a record of subtype 20.
+_UNICODE = re.compile(rb"\A.{28}1(?:1[89]|2\d)</release>|\x14\0{3}\x01\0{3}\x05\0{3}UTF-8")
 
 
 def read_stata_spss(file: File, wanted: Sequence[str]) -> Iterator[pa.Table]:
@@ -38,16 +40,21 @@ def read_stata_spss(file: File, wanted: Sequence[str]) -> Iterator[pa.Table]:
     read = pyreadstat.read_dta if format_of(file) == ".dta" else pyreadstat.read_sav
     try:
         with reading(file, pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError):
-            columns, facts = read(str(file), output_format="dict", encoding=file.encoding)
+            with file.path.open("rb") as start:
+                encoding = None if _UNICODE.search(start.read(1 << 20)) else file.encoding
+            columns, facts = read(str(file), output_format="dict", encoding=encoding)
     except OverflowError as error:
         raise ModaError(
             f"{file} holds a date outside the years 1 to 9999. Set it to missing, or give its "
             "variable a number's format."
         ) from error
     notes: Any = {name: {"label": label} for name, label in facts.column_names_to_labels.items()}
+    for name, shown_as in facts.original_variable_types.items():
+        notes[name]["period"] = shown_as if re.match("%t[wmqhy]", shown_as or "") else None
     for name, labels in facts.variable_value_labels.items():
         codes = {}
         for code, label in labels.items():  # Two codes with one label must stay apart.
+            label = label.strip() or cell_text(code)
             codes[f"{label} ({cell_text(code)})" if label in codes else label] = code
         label_of, notes[name]["codes"] = {code: label for label, code in codes.items()}, codes
         columns[name] = [label_of.get(value, value) for value in columns[name]]
@@ -70,7 +77,8 @@ def write_stata_spss(path: Path, table: pa.Table, choices: Mapping[str, Sequence
             values = cells.cast(pa.float64())
             if pc.all(pc.equal(values, pc.floor(values))).as_py():  # Or an id shows as 1.2e+10.
                 digits = max(8, len(f"{pc.max(pc.abs(values)).as_py():.0f}") + 1)
-                formats[name] = f"%{digits}.0f" if kind == ".dta" else f"F{digits}.0"
+                in_stata = notes.get("period") or f"%{digits}.0f"
+                formats[name] = in_stata if kind == ".dta" else f"F{digits}.0"
             columns[name] = values.to_pandas()
         elif _is_local_time(cells.type):
             columns[name] = cells.to_pandas()

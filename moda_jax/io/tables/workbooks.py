@@ -44,15 +44,15 @@ def read_workbook(file: File, wanted: Sequence[str]) -> Iterator[pa.Table]:
 
     tables = {}
     for name in chosen:
-        (table, errors), source = sheets[name], f"the sheet {name!r} of {file}"
-        [tables[name]] = data_rows([table], source, only_nulls_are_blank=True)
+        (table, titles, errors), source = sheets[name], f"the sheet {name!r} of {file}"
+        [tables[name]] = data_rows([table], source, titles, only_nulls_are_blank=True)
         if errors:
             warn(f"Errors such as {errors[0]} in {source} count as empty cells: {len(errors):,}.")
     yield stacked(tables)
 
 
-def _sheet(sheet: Any, wanted: Sequence[str], merges: bool) -> tuple[pa.Table, list[str]] | None:
-    """The cells below the header, and the errors such as `#N/A` that some held."""
+def _sheet(sheet: Any, wanted: Sequence[str], merges: bool) -> tuple[pa.Table, int, list] | None:
+    """The table below the header, the number of titles above it, and errors such as `#N/A`."""
     from python_calamine import CellError
 
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
@@ -75,7 +75,7 @@ def _sheet(sheet: Any, wanted: Sequence[str], merges: bool) -> tuple[pa.Table, l
 
     names = first[header.position]
     columns = [strings(value(row[left + i]) for row in rows[start:]) for i in range(len(names))]
-    return pa.table(columns, names), errors
+    return pa.table(columns, names), header.titles, errors
 
 
 def write_workbook(
