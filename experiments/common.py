@@ -1,7 +1,7 @@
 """The flags and the protocols that the launchers share."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +10,18 @@ import pandas as pd
 from absl import app, flags, logging
 
 import moda_jax
+from moda_jax.cli.flags import strength
 from moda_jax.errors import listed
 from moda_jax.io.tables.columns import find_column, text_of
 from moda_jax.io.tables.reading import read_table
 from moda_jax.runtime import hosts
 from moda_jax.study.label_cells import cells_of
 from moda_jax.study.names import categories
+from moda_jax.training.flags import unused_flags
+from moda_jax.training.heads.choice import technique_of
 
 DATA = flags.DEFINE_list("data", None, "Tables of text, label and domain.")
+DOMAIN_COLUMN = flags.DEFINE_string("domain_column", "domain", "The column of domains.")
 OUT = flags.DEFINE_string("out", None, "Folder for the rows, the table and the figure.")
 TITLE = flags.DEFINE_string("title", None, "Name of those files (default: from the launcher).")
 SEED = flags.DEFINE_integer("seed", 0, "Seed of every draw.")
@@ -26,6 +30,11 @@ MODEL = flags.DEFINE_string("model", "linear", "train's model.")
 BASE = flags.DEFINE_list("base", None, "train's base. A benchmark takes several.")
 VECTORS = flags.DEFINE_string("vectors", None, "Generic word vectors.")
 EPOCHS = flags.DEFINE_integer("epochs", None, "The most epochs of a network.")
+BATCH_SIZE = flags.DEFINE_integer("batch_size", None, "train's batch_size.")
+LEARNING_RATE = flags.DEFINE_float("learning_rate", None, "train's learning_rate.")
+REVERSAL = flags.DEFINE_string("reversal", None, "GR's strength: a number, or ramp.")
+ADVERSARY = flags.DEFINE_string("adversary", None, "GR's domain classifier: linear or deep.")
+SENTENCE_WIDTH = flags.DEFINE_integer("sentence_width", None, "Of a CNN or a BiLSTM.")
 RECIPE = flags.DEFINE_string("recipe", None, "train's recipe (default: the launcher's).")
 DOMAINS = flags.DEFINE_list("domains", None, "The domains to test on (default all).")
 DOMAIN_ROWS = flags.DEFINE_integer("domain_rows", None, "Rows to draw from each domain.")
@@ -61,12 +70,13 @@ def launch(
 def corpora() -> Iterator[tuple[str, pd.DataFrame]]:
     names = [Path(path).stem for path in DATA.value or ()]
     for path, name in zip(DATA.value or (), names, strict=True):
-        table = read_table(path, ["text", "label", "domain"])
+        table = read_table(path, ["text", "label", DOMAIN_COLUMN.value])
         corpus = pd.DataFrame({"text": text_of(table, "text").to_pandas()})
         for column in ("label", "domain", "split"):
             if column != "split" or find_column(table, column) is not None:
                 # Spelled as the library spells them, so that its predictions can be compared.
-                cells = cells_of(table, None, column, "data", optional=column == "domain")
+                own = DOMAIN_COLUMN.value if column == "domain" else column
+                cells = cells_of(table, None, own, "data", optional=own == "domain")
                 values, numbers = categories(cells)
                 corpus[column] = np.array([*values, ""])[numbers]
         corpus = corpus[corpus["label"] != ""].reset_index(drop=True)
@@ -86,7 +96,22 @@ def training(recipe: str = "best") -> dict[str, Any]:
         "base": BASE.value[0] if BASE.value else None,
         "vectors": VECTORS.value,
         "epochs": EPOCHS.value,
+        "batch_size": BATCH_SIZE.value,
+        "learning_rate": LEARNING_RATE.value,
+        "reversal": REVERSAL.value and strength(REVERSAL.value),
+        "adversary": ADVERSARY.value,
+        "sentence_width": SENTENCE_WIDTH.value,
     }
+
+
+def train(rows: pd.DataFrame, head: Any, **options: Any) -> moda_jax.Bundle:
+    """`moda_jax.train`, less the flags that are meant for other heads."""
+    return moda_jax.train(rows, head=head, **_used_by([head], options))
+
+
+def _used_by(heads: Iterable[Any], options: dict[str, Any]) -> dict[str, Any]:
+    unused = unused_flags(options["model"], [technique_of(head, False, "best") for head in heads])
+    return {flag: value for flag, value in options.items() if flag not in unused}
 
 
 def held_out(
@@ -94,7 +119,7 @@ def held_out(
 ) -> Iterator[Any]:
     """`moda_jax.sweep`, with finished work kept below `--out`, where other launchers find it."""
     checkpoints = OUT.value and Path(OUT.value) / "checkpoints"
-    source = training_rows(source)
+    source, options = training_rows(source), _used_by((head for head, _ in techniques), options)
     for cell in moda_jax.sweep(
         source, techniques, [SEED.value], held_out=DOMAINS.value, checkpoints=checkpoints, **options
     ):

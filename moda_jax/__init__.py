@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from moda_jax.workflows.evaluate import evaluate as evaluate
     from moda_jax.workflows.export import export as export
     from moda_jax.workflows.load import load as load
+    from moda_jax.workflows.load_encoder import load_encoder as load_encoder
     from moda_jax.workflows.predict import predict as predict
     from moda_jax.workflows.predict import predict_batches as predict_batches
     from moda_jax.workflows.sample import Sample as Sample
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 __version__ = "0.4.0"
 
 _VERBS = ("adapt", "embed", "evaluate", "export", "load", "predict", "sample", "save", "shift")
-_HOMES = {verb: f"workflows.{verb}" for verb in (*_VERBS, "sweep", "train")} | {
+_HOMES = {verb: f"workflows.{verb}" for verb in (*_VERBS, "sweep", "train", "load_encoder")} | {
     "Adaptation": "workflows.adapt",
     "Bundle": "bundle",
     "Embedding": "workflows.embed",

@@ -26,15 +26,18 @@ from moda_jax.workflows.load import BundleLike, load
 from moda_jax.workflows.predict import predict_batches
 from moda_jax.workflows.train import train
 
-_TRAINING_OPTIONS = ("model", "recipe", "head", "dsnorm", "base", "vectors", "epochs", "fusion")
+_TRAINING_OPTIONS = (
+    *("model", "recipe", "head", "dsnorm", "base", "vectors", "epochs", "fusion"),
+    *("batch_size", "learning_rate", "reversal", "adversary", "sentence_width"),
+)
 
 
 class ModaClassifier(ClassifierMixin, BaseEstimator):
     """A text classifier that `fit` trains on some domains and `adapt` takes to another.
 
     Args:
-        model, recipe, head, dsnorm, base, vectors, epochs, fusion: As for `moda_jax.train`.
-            `None` takes its default.
+        model, recipe, head, dsnorm, base, vectors, epochs, fusion, batch_size, learning_rate,
+            reversal, adversary, sentence_width: As for `moda_jax.train`. `None` takes its default.
         bundle: A ready model or its path. `fit` then adapts it, and trains nothing.
         method: As for `moda_jax.adapt`.
         text_column: The columns of texts, if `X` is a table.
@@ -50,12 +53,17 @@ class ModaClassifier(ClassifierMixin, BaseEstimator):
         *,
         model: str | None = None,
         recipe: str | None = None,
-        head: str | None = None,
+        head: Any = None,
         dsnorm: bool | None = None,
         base: PathLike | None = None,
         vectors: PathLike | None = None,
         epochs: int | None = None,
         fusion: Any = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        reversal: Any = None,
+        adversary: str | None = None,
+        sentence_width: int | None = None,
         bundle: BundleLike | None = None,
         method: str = "auto",
         text_column: Names = "text",
@@ -69,6 +77,11 @@ class ModaClassifier(ClassifierMixin, BaseEstimator):
         self.vectors = vectors
         self.epochs = epochs
         self.fusion = fusion
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.reversal = reversal
+        self.adversary = adversary
+        self.sentence_width = sentence_width
         self.bundle = bundle
         self.method = method
         self.text_column = text_column

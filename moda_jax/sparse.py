@@ -8,12 +8,17 @@ follows is a sixteenth of the usual size.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
 
+from moda_jax.arrays import varying_like
 from moda_jax.shapes import Array, Float, Int
 
 CHUNK_WIDTH = 16
@@ -32,14 +37,19 @@ class Chunks:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class SparseMatrix:
-    """A constant sparse matrix, as a pytree. `matrix @ dense` is its product.
+    """A sparse matrix, as a pytree. `matrix @ dense` is its product.
 
-    Gradients flow to the dense side only, in reverse mode. `by_column` is the transpose, which
-    makes the gradient as fast as the product.
+    Build one with `from_scipy`. For minibatches, `matrix[rows]` picks rows, and
+    `stack` joins equal parts for `scan`, `vmap` or `pmap`.
+
+    Attributes:
+        by_row: The non-zeros.
+        by_column: Those of the transpose, which make the gradient as fast as the product.
+        shape: The numbers of rows and of columns.
 
     >>> from scipy.sparse import csr_array
     >>> matrix = SparseMatrix.from_scipy(csr_array([[1.0, 0.0], [2.0, 3.0]]))
-    >>> (matrix @ jax.numpy.array([1.0, 10.0])).tolist()
+    >>> (matrix @ jnp.array([1.0, 10.0])).tolist()
     [1.0, 32.0]
     """
 
@@ -49,9 +59,11 @@ class SparseMatrix:
 
     @classmethod
     def from_scipy(cls, matrix: Any, shape: tuple[int, int] | None = None) -> SparseMatrix:
-        """Pack a SciPy sparse matrix, padded with zeros if `shape` is larger.
+        """Pack a SciPy sparse matrix. This runs on the host, since its size depends on the data.
 
-        This runs on the host, outside `jit`, since the packed size depends on the data.
+        Args:
+            matrix: Any of SciPy's sparse formats.
+            shape: A larger shape to pad it to, with zeros.
         """
         if shape is not None and np.less(shape, matrix.shape).any():
             raise ValueError(f"Cannot pad a matrix of shape {matrix.shape} to {shape}.")
@@ -60,19 +72,59 @@ class SparseMatrix:
         )
         return cls(by_row, by_column, shape or matrix.shape)
 
+    @classmethod
+    def stack(cls, parts: Sequence[SparseMatrix]) -> SparseMatrix:
+        """Matrices of one shape as one pytree, with a first axis to map or scan over.
+
+        Args:
+            parts: The matrices, such as minibatches.
+
+        >>> from scipy.sparse import eye_array
+        >>> matrix = SparseMatrix.from_scipy(eye_array(4))
+        >>> batches = SparseMatrix.stack([matrix[:2], matrix[2:]])
+        >>> jax.vmap(lambda batch: batch @ jnp.arange(4.0))(batches).tolist()
+        [[0.0, 1.0], [2.0, 3.0]]
+        """
+        if len(shapes := {part.shape for part in parts}) != 1:
+            raise ValueError(f"Cannot stack the shapes {shapes}. Pad them with `from_scipy`.")
+        by_row = _stacked([part.by_row for part in parts])
+        return cls(by_row, _stacked([part.by_column for part in parts]), *shapes)
+
+    def __getitem__(self, rows: Any) -> SparseMatrix:
+        """The rows at a slice, at indices or under a mask. This runs on the host, outside `jit`."""
+        if isinstance(rows, tuple) or np.ndim(rows := np.arange(self.shape[0])[rows]) != 1:
+            raise IndexError("A SparseMatrix takes a slice, a list or a mask of rows.")
+        columns, values, owners = map(np.asarray, jax.tree.leaves(self.by_row))
+        starts, ends = (np.searchsorted(owners, rows, side) for side in ("left", "right"))
+        offsets = np.append(0, np.cumsum(ends - starts))
+        chunks = np.repeat(starts - offsets[:-1], ends - starts) + np.arange(offsets[-1])
+        from scipy.sparse import csr_array
+
+        content = values[chunks].ravel(), columns[chunks].ravel(), offsets * CHUNK_WIDTH
+        picked = csr_array(content, (len(rows), self.shape[1]))
+        picked.eliminate_zeros()
+        return self.from_scipy(picked)
+
     @property
     def T(self) -> SparseMatrix:  # noqa: N802
         return SparseMatrix(self.by_column, self.by_row, (self.shape[1], self.shape[0]))
 
     def column_sums(self, power: int = 1) -> Float[Array, " columns"]:
-        """The sum of each column's values, each raised to `power`."""
+        """The sum of each column's values.
+
+        Args:
+            power: What each value is raised to first.
+        """
         chunks = self.T.by_row
         return jax.ops.segment_sum((chunks.values**power).sum(1), chunks.rows, self.shape[1])
 
     def __matmul__(self, dense: Float[Array, "columns *rest"]) -> Float[Array, "rows *rest"]:
         if dense.shape[0] != self.shape[1]:
             raise ValueError(f"Cannot multiply shapes {self.shape} and {dense.shape}.")
-        flat = jax.numpy.reshape(dense, (self.shape[1], math.prod(dense.shape[1:])))
+        if self.by_row.rows.ndim > 1:
+            raise ValueError("This is a stack of matrices. Map or scan over its first axis.")
+        flat = jnp.reshape(dense, (self.shape[1], math.prod(dense.shape[1:])))
+        flat = varying_like(flat.astype(jnp.result_type(flat, self.by_row.values)), self)
         return _product(self, flat).reshape(self.shape[0], *dense.shape[1:])
 
 
@@ -96,7 +148,8 @@ def _pack(offsets: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Chunk
     places = np.repeat((ends - chunks_per_row) * CHUNK_WIDTH - offsets[:-1], lengths)
     places += np.arange(len(places))
     packed_columns = np.zeros(total * CHUNK_WIDTH, np.int32)
-    packed_values = np.zeros(total * CHUNK_WIDTH, np.float32)
+    kind = jax.dtypes.canonicalize_dtype(np.promote_types(values.dtype, np.float32))
+    packed_values = np.zeros(total * CHUNK_WIDTH, kind)
     packed_columns[places] = columns
     packed_values[places] = values
     rows = np.full(total, max(len(lengths) - 1, 0), np.int32)
@@ -104,9 +157,19 @@ def _pack(offsets: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Chunk
     return Chunks(packed_columns.reshape(total, -1), packed_values.reshape(total, -1), rows)
 
 
-@jax.custom_vjp
+def _stacked(parts: Sequence[Chunks]) -> Chunks:
+    most = padded_size(max(len(part.rows) for part in parts))
+
+    def padded(array: Any) -> np.ndarray:
+        widths = [(0, most - len(array))] + [(0, 0)] * (array.ndim - 1)
+        return np.pad(array, widths, "edge" if array.ndim == 1 else "constant")  # Rows stay sorted.
+
+    return jax.tree.map(lambda *arrays: np.stack([*map(padded, arrays)]), *parts)
+
+
 @jax.jit
-def _product(matrix: SparseMatrix, dense: Float[Array, "columns k"]) -> Float[Array, "rows k"]:
+def gathered_sums(matrix: SparseMatrix, dense: Float[Array, "columns k"]) -> Float[Array, "rows k"]:
+    """The product, whose gradient JAX would take by a slow scatter."""
     chunks = matrix.by_row
 
     def slot(j: int) -> Float[Array, "chunks k"]:
@@ -121,7 +184,21 @@ def _product(matrix: SparseMatrix, dense: Float[Array, "columns k"]) -> Float[Ar
     )
 
 
-_product.defvjp(
-    lambda matrix, dense: (_product(matrix, dense), matrix),
-    lambda matrix, cotangent: (None, matrix.T @ cotangent),
-)
+_product: Any = jax.custom_jvp(gathered_sums)
+
+
+@partial(_product.defjvp, symbolic_zeros=True)
+def _derivative(
+    primals: tuple[SparseMatrix, Array], tangents: tuple[SparseMatrix, Array]
+) -> tuple[Array, Array]:
+    # Written as the transpose of the transposed matrix's product. Reverse mode transposes it back,
+    # and so gathers where JAX's own rule would scatter. A custom VJP would rule out forward mode.
+    (matrix, dense), (matrix_change, change) = primals, tangents
+    product = _product(matrix, dense)
+    parts = []
+    if not isinstance(change, SymbolicZero):
+        parts += jax.linear_transpose(partial(gathered_sums, matrix.T), product)(change)
+    if not isinstance(values := matrix_change.by_row.values, SymbolicZero):
+        changed = replace(matrix, by_row=replace(matrix.by_row, values=values))
+        parts.append(gathered_sums(changed, dense))
+    return product, sum(parts[1:], parts[0]) if parts else jnp.zeros_like(product)

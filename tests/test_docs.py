@@ -1,11 +1,15 @@
+import doctest
+import inspect
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import moda_jax
 from moda_jax.cli.flags import COMMANDS
+from tests.core.docstrings import check_docstring
 from tests.pretrained import publish
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -22,18 +26,31 @@ MODELS = [
 ]
 
 
-@pytest.mark.parametrize("page", PAGES)
-@pytest.mark.usefixtures("trusted_demo_index")
-def test_the_examples_run(page, moda, monkeypatch, tiny_bert):
+@pytest.fixture
+def _in_the_demos_folder(moda, monkeypatch, tiny_bert, trusted_demo_index):
     for name in MODELS:
         publish(tiny_bert, name)
     assert moda("demo").status == 0
     monkeypatch.chdir("moda-demo")
+
+
+@pytest.mark.usefixtures("_in_the_demos_folder")
+def test_every_function_has_its_arguments_and_an_example_that_runs():
+    functions = [*filter(inspect.isfunction, (getattr(moda_jax, name) for name in moda_jax._HOMES))]
+    for function in functions:
+        check_docstring(function)
+    for module in {sys.modules[function.__module__] for function in functions}:
+        assert doctest.testmod(module).failed == 0
+
+
+@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.usefixtures("_in_the_demos_folder")
+def test_the_examples_run(page, moda):
     blocks = re.findall(r"(?s)```(sh|python)\n(.*?)```", (DOCS / page).read_text())
     assert len(blocks) > 1
     for language, code in blocks:
         if language == "python":
-            exec(code, {})
+            exec(code, {"__name__": __name__})
             continue
         for line in code.splitlines():
             if line.startswith("moda "):

@@ -10,10 +10,11 @@ weights in the sizes of roberta-base and MiniLM, and learns a tokenizer from the
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import jax
@@ -87,14 +88,16 @@ def moda_epoch(folder: Path, chosen: str) -> Callable[[list[str], np.ndarray], o
     return epoch
 
 
-def systems(work: str, folder: Path) -> Iterator[tuple[str, Callable[..., object]]]:
+def systems(
+    work: str, folder: Path, precisions: Sequence[str]
+) -> Iterator[tuple[str, Callable[..., object]]]:
     on_cpu = peers.DEVICE == "cpu"
     if work == "fine-tuning":
         yield f"Moda {precision()}", moda_epoch(folder, precision())
         batch = _SCHEDULE.batch
         yield f"PyTorch {precision()}", peers.pytorch_epoch(folder, precision(), batch)
         return
-    for chosen in dict.fromkeys([precision(), *["float32"] * on_cpu]):
+    for chosen in precisions or dict.fromkeys([precision(), *["float32"] * on_cpu]):
         yield f"Moda {chosen}", moda_scorer(folder, chosen)
         yield f"PyTorch {chosen}", peers.pytorch(folder, chosen)
     if on_cpu and "onnx" in PEERS.value:
@@ -103,12 +106,14 @@ def systems(work: str, folder: Path) -> Iterator[tuple[str, Callable[..., object
         yield "CTranslate2 int8", peers.ctranslate2_int8(folder)
 
 
-def measure(texts: list[str], folder: Path) -> Iterator[dict[str, object]]:
+def measure(
+    texts: list[str], folder: Path, precisions: Sequence[str] = ()
+) -> Iterator[dict[str, Any]]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     width = transformers.AutoConfig.from_pretrained(folder).hidden_size
     table = pd.DataFrame({"text": texts, "tokens": map(len, tokenizer(texts)["input_ids"])})
     for work in WORK.value:
-        for system, call in systems(work, folder):
+        for system, call in systems(work, folder, precisions):
             for kind in TEXTS.value:
                 rows = table[table["tokens"].between(*_LENGTHS[kind])]
                 rows = rows[rows["tokens"].cumsum() <= TOKENS.value * min(768 / width, 2) ** 2]
@@ -116,8 +121,9 @@ def measure(texts: list[str], folder: Path) -> Iterator[dict[str, object]]:
                 run = partial(call, rows["text"].tolist(), *labels)
                 # Only JAX has anything to compile, but every system gets to set up its memory.
                 run() if "Moda" in system else call(texts[:2], *(each[:2] for each in labels))
-                speed = rows["tokens"].sum() / time_call(run).seconds
-                yield {"work": work, "system": system, "texts": kind, "tokens_a_second": speed}
+                seconds = time_call(run).seconds
+                speed = {"seconds": seconds, "tokens_a_second": rows["tokens"].sum() / seconds}
+                yield {"work": work, "system": system, "texts": kind, **speed}
 
 
 def main() -> None:

@@ -24,7 +24,8 @@ from moda_jax.instruments.words import DOMAIN, GENERIC
 from moda_jax.models.head import Head
 from moda_jax.runtime.devices import precision
 from moda_jax.text.ragged import Ragged
-from moda_jax.training.inputs import read_corpus, training_options
+from moda_jax.training.flags import training_options
+from moda_jax.training.inputs import read_corpus
 from moda_jax.training.networks.run import Run
 from moda_jax.training.networks.words import SCHEDULES, untrained_network, word_tables
 

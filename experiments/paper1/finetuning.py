@@ -11,7 +11,6 @@ from functools import partial
 import pandas as pd
 from absl import flags
 
-import moda_jax
 from experiments import common, results
 from experiments.paper1 import protocol
 
@@ -24,7 +23,7 @@ def measure(corpus: pd.DataFrame) -> Iterator[tuple[object, ...]]:
     for _, bundle, target in protocol.held_out(corpus, "DSBias"):
         for count in map(int, COUNTS.value):
             for draw, labels in enumerate(protocol.draws(target, count)):
-                alone = moda_jax.train(target[labels.notna()], head="intercept", **options)
+                alone = common.train(target[labels.notna()], "intercept", **options)
                 for line, right in {
                     "DSBias": protocol.adapted(bundle, target, labels, method="bias"),
                     "DFT": protocol.adapted(bundle, target, labels, method="finetune"),

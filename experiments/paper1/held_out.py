@@ -15,7 +15,6 @@ from absl import flags
 from experiments import common, results
 from experiments.paper1 import protocol
 
-ON = flags.DEFINE_enum("on", "test", ["test", "validation"], "The rows that are scored.")
 DFT_DRAWS = flags.DEFINE_integer("dft_draws", 1, "Draws for domain fine-tuning, which is slow.")
 
 
@@ -56,11 +55,13 @@ def main() -> None:
     rows = []
     for name, corpus in protocol.split_corpora():
         for technique, target, right, labels in measure(corpus):
-            scored = target["test"] == (ON.value == "test")
+            scored = target["test"] == (protocol.ON.value == "test")
             accuracy = right[scored if labels is None else scored & labels.isna()].mean()
             rows.append((name, target["domain"][0], technique, accuracy))
     table = pd.DataFrame(rows, columns=["corpus", "domain", "technique", "accuracy"])
-    results.report(table, protocol.with_spread(table, table["technique"]), variant=ON.value)
+    results.report(
+        table, protocol.with_spread(table, table["technique"]), variant=protocol.ON.value
+    )
 
 
 if __name__ == "__main__":

@@ -7,16 +7,14 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-import moda_jax
 from experiments import common, results
 from experiments.paper1 import protocol
 
 
 def measure(corpus: pd.DataFrame) -> Iterator[dict[str, object]]:
-    options = common.training("paper") | {"head": "intercept", "dsnorm": False}
-    on_all = moda_jax.train(
-        common.training_rows(corpus[~corpus["test"]]), seed=common.SEED.value, **options
-    )
+    source = common.training_rows(corpus[~corpus["test"]])
+    options = common.training("paper") | {"dsnorm": False, "seed": common.SEED.value}
+    on_all = common.train(source, "intercept", **options)
     for _, without, target in protocol.held_out(corpus, "Base"):
         for name, bundle in (("in domain", on_all), ("out of domain", without)):
             accuracy = protocol.correct(bundle, target[target["test"]]).mean()

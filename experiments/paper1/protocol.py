@@ -14,7 +14,10 @@ from moda_jax.errors import check_choice
 TEST_ROWS = flags.DEFINE_integer("test_rows", None, "Test rows a domain (default a tenth).")
 LABELS = flags.DEFINE_integer("labels", 250, "Labelled rows of the unseen domain.")
 DRAWS = flags.DEFINE_integer("draws", 5, "Draws of those rows.")
-TECHNIQUES = flags.DEFINE_list("techniques", None, "Such as Base,DSNorm+DSBias (default all).")
+ON = flags.DEFINE_enum("on", "test", ["test", "validation"], "The rows that Tables 2-5 score.")
+TECHNIQUES = flags.DEFINE_list(
+    "techniques", None, "Such as Base,DSNorm+DSBias or your own module:Class (default the paper's)."
+)
 
 QUICK = {"domain_rows": 60, "labels": 20, "draws": 1, "epochs": None}
 
@@ -27,10 +30,15 @@ _ALL = {name: (head, False) for name, head in _HEADS.items()} | {
 def techniques(*names: str) -> dict[tuple[str, bool], str]:
     """The names of `train`'s heads and `dsnorm`s. DSNorm is for models of fixed features."""
     is_fixed = common.MODEL.value in ("linear", "frozen", "average")
-    chosen = names or TECHNIQUES.value or _ALL
-    for name in chosen:
-        check_choice("techniques", name, _ALL)
-    return {_ALL[name]: name for name in chosen if is_fixed or not _ALL[name][1]}
+    chosen = {}
+    for name in names or TECHNIQUES.value or _ALL:
+        if ":" in name:
+            own = name.removeprefix("DSNorm+")
+            chosen[own, own != name] = name.replace(own, own.rpartition(":")[2])
+        else:
+            check_choice("techniques", name, [*_ALL, "module:Class"])
+            chosen[_ALL[name]] = name
+    return {technique: name for technique, name in chosen.items() if is_fixed or not technique[1]}
 
 
 def recommended() -> str:

@@ -2,7 +2,8 @@
 
     python -m experiments.paper1.significance --data=senti.parquet,cap.parquet --out=results
 
-Power is that of a test set of this size, if the models differ as they do on the other rows.
+Power is that of a test set of this size, if the models differ as they do on the other rows. A test
+that finds nothing, and had little power, is inconclusive.
 """
 
 from collections import defaultdict
@@ -14,6 +15,15 @@ from experiments import common, results
 from experiments.paper1 import protocol
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
 
+_LEVEL, _ENOUGH_POWER = 0.05, 0.8
+
+
+def verdict(gain: float, p: float, power: float) -> str:
+    """Of the claim that the gain is positive."""
+    if p < _LEVEL:
+        return "holds" if gain > 0 else "reversed"
+    return "does not hold" if power >= _ENOUGH_POWER else "inconclusive"
+
 
 def measure(corpus: pd.DataFrame) -> Iterator[dict[str, object]]:
     best, parts = protocol.recommended(), defaultdict(list)
@@ -23,12 +33,12 @@ def measure(corpus: pd.DataFrame) -> Iterator[dict[str, object]]:
     for other in [name for name in right if name != best]:
         only = pd.DataFrame({0: right[other] & ~right[best], 1: right[best] & ~right[other]})
         test, rest = only[only.index], only[~only.index]
-        yield {
-            "comparison": f"{other} against {best}",
+        figures = {
             "gain": test[1].mean() - test[0].mean(),
             "p": float(mcnemar_p(*test.sum())),
-            "power": mcnemar_power(*rest.mean() * len(test), len(test), 0.05, common.SEED.value),
+            "power": mcnemar_power(*rest.mean() * len(test), len(test), _LEVEL, common.SEED.value),
         }
+        yield {"comparison": f"{other} against {best}", **figures, "verdict": verdict(**figures)}
 
 
 def main() -> None:

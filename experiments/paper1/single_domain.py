@@ -6,20 +6,20 @@ python -m experiments.paper1.single_domain --data=senti.parquet,cap.parquet --ou
 from collections.abc import Iterator
 
 import pandas as pd
+from absl import flags
 
-import moda_jax
 from experiments import common, results
 from experiments.paper1 import protocol
 
 
 def measure(corpus: pd.DataFrame) -> Iterator[dict[str, object]]:
-    corpus = corpus[~corpus["test"]]
+    scored = corpus[corpus["test"] == (protocol.ON.value == "test")]
     for domain in common.DOMAINS.value or corpus["domain"].unique():
-        source = common.rows_of(common.training_rows(corpus), domain)
-        others = corpus[corpus["domain"] != domain]
+        source = common.rows_of(common.training_rows(corpus[~corpus["test"]]), domain)
+        others = scored[scored["domain"] != domain]
         for (head, dsnorm), name in protocol.techniques().items():
-            options = common.training("paper") | {"head": head, "dsnorm": dsnorm}
-            bundle = moda_jax.train(source, seed=common.SEED.value, **options)
+            options = common.training("paper") | {"dsnorm": dsnorm}
+            bundle = common.train(source, head, seed=common.SEED.value, **options)
             right = [protocol.correct(bundle, target) for _, target in others.groupby("domain")]
             yield {"domain": domain, "technique": name, "accuracy": pd.concat(right).mean()}
 
@@ -34,4 +34,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    flags.FLAGS.set_default("on", "validation")
     common.launch(main, **protocol.QUICK, techniques="Base,DSNorm+DSBias")

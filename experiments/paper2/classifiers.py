@@ -1,6 +1,7 @@
 """Tables 2, 3 and 4: plain and adapted networks, and the baselines, within one domain.
 
     python -m experiments.paper2.classifiers --data=mr.parquet,sst5.parquet --vectors=glove.bin
+    python -m experiments.paper2.classifiers --data=mr.parquet --vectors=glove.bin --recipe=paper
     python -m experiments.paper2.classifiers --data=mr.parquet --vectors=glove.bin \\
         --train_rows=1000,2500 --models=cnn,bilstm
 
@@ -9,6 +10,10 @@ of the others to choose the epoch. Each seed draws its own rows, which all model
 (adapted less plain) has a paired 95% interval. It leaves out the sampling of a fixed split.
 `--domains` picks the rows, and DAS trains on the
 other domains. With one label a row, the paper's micro F-score is the accuracy, so we give macro-F1.
+
+No vector is learned from a test text. `--recipe=paper` aligns by KCCA, and holds the encoder fixed
+while alpha and beta learn. `bert` is fine-tuned, and `frozen-bert` is a classifier on its fixed
+features, as section 4.4 describes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -23,11 +28,12 @@ from sklearn.metrics import f1_score
 import moda_jax
 from experiments import common, results
 from experiments.baselines import BASELINES, Task
+from moda_jax.training.flags import MODELS as KINDS
 
 MODELS = flags.DEFINE_list(
-    "models", ["average", "cnn", "bilstm"], f"Of those, bert, and {', '.join(BASELINES)}."
+    "models", ["average", "cnn", "bilstm"], f"Of those, bert, frozen-bert, {', '.join(BASELINES)}."
 )
-FUSIONS = flags.DEFINE_list("fusions", ["none", "joint"], "train's fusions: none, joint, fixed.")
+FUSIONS = flags.DEFINE_list("fusions", None, "train's fusions (default none, and the recipe's).")
 SEEDS = flags.DEFINE_integer("seeds", 5, "Repeats, each with its own split.")
 TRAIN_ROWS = flags.DEFINE_list("train_rows", ["0"], "Numbers of labelled rows. 0 is all.")
 TEST_ROWS = flags.DEFINE_integer("test_rows", None, "Random test rows, in place of the usual ones.")
@@ -68,29 +74,39 @@ def split(corpus: pd.DataFrame, count: int, seed: int) -> tuple[Task, pd.DataFra
 def fitted(task: Task, model: str, fusion: str) -> Callable[[Sequence[str]], np.ndarray]:
     if model in BASELINES:
         return BASELINES[model](task)
-    options = common.training() | {"model": model, "fusion": fusion, "head": "intercept"}
-    if model == "bert":
+    options = common.training() | {"model": model, "fusion": fusion, "dsnorm": False}
+    if model in ("bert", "frozen-bert"):
         base = options["base"] or "google-bert/bert-base-uncased"
-        options |= {"model": "encoder", "base": base, "vectors": None}
+        kind = "encoder" if model == "bert" else "frozen"
+        options |= {"model": kind, "base": base, "vectors": None}
     else:
-        options |= {
-            "base": None,
-            "dsnorm": False,
-            "epochs": None if model == "average" else task.epochs,
-        }
+        options["base"] = None
+    # A flag that only some of the models take is for those alone.
+    own = {flag for kind in KINDS.values() for flag in kind.takes} - {
+        *KINDS[options["model"]].takes
+    }
+    options = {flag: value for flag, value in options.items() if flag not in own}
     rows = task.train[["text", "label"]]
     if fusion != "none":
         rows = pd.concat([rows, task.unlabelled.to_frame()], ignore_index=True)
-    bundle = moda_jax.train(rows, seed=task.seed, **options)
+    bundle = common.train(rows, "intercept", seed=task.seed, **options)
     return lambda texts: moda_jax.predict(bundle, texts)["prediction"].to_numpy()
+
+
+def fusions_of(model: str) -> list[str]:
+    if model in BASELINES or model == "frozen-bert":
+        return ["none"]
+    chosen = FUSIONS.value or ["none", "fixed" if common.RECIPE.value == "paper" else "joint"]
+    if model == "average":  # It has no encoder to hold fixed.
+        return [*dict.fromkeys(each.replace("fixed", "joint") for each in chosen)]
+    return chosen
 
 
 def measure(corpus: pd.DataFrame) -> Iterator[dict[str, object]]:
     seeds = range(common.SEED.value, common.SEED.value + SEEDS.value)
     for count, model, seed in product(map(int, TRAIN_ROWS.value), MODELS.value, seeds):
         task, test = split(corpus, count, seed)
-        fusions = [each for each in FUSIONS.value if (model, each) != ("average", "fixed")]
-        for fusion in ["none"] if model in BASELINES else fusions:
+        for fusion in fusions_of(model):
             predicted = fitted(task, model, fusion)(test["text"].tolist())
             yield {
                 "train_rows": len(task.train),

@@ -39,6 +39,7 @@ COMMANDS = {
         ("data", "out"),
         (
             *("model", "recipe", "head", "dsnorm", "base", "vectors", "fusion", "epochs"),
+            *("batch_size", "learning_rate", "reversal", "adversary", "sentence_width"),
             *("max_terms", "checkpoints", "exclude_terms", "unlabelled", "credit", "terms_of_use"),
             *(*_READING, "seed", *HOST_FLAGS),
         ),
@@ -112,8 +113,13 @@ def paths(text: str) -> list[Path]:
     return [path(text)] if path(text).exists() else [path(each.strip()) for each in text.split(",")]
 
 
+def strength(text: str) -> float | str:
+    return text if text == "ramp" else float(text)
+
+
 _BOOLEAN = {"nargs": "?", "const": True, "type": flags.BooleanParser().parse, "metavar": "BOOL"}
 _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "adversary": ("GR's domain classifier: linear (default), or deep as under --recipe=paper.", {}),
     "against": ("A second bundle to compare with, by McNemar's test.", {"type": path}),
     "against_classes": ("As --classes, for the second bundle.", {}),
     "alignment": ("rotation (default), or kcca as under --recipe=paper.", {}),
@@ -124,6 +130,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         "Encoder to start from: a folder or a Hugging Face name (default FacebookAI/roberta-base).",
         {"type": path},
     ),
+    "batch_size": ("The mean number of texts in a network's step.", {"type": int}),
     "beta": ("Weight of the domain's vectors (default 0.5).", {"type": float}),
     "bundle": (
         "A bundle, a released one such as sentiment, a lexicon, or a Hugging Face classifier.",
@@ -156,7 +163,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "generic_words": ("Keep this many of the first generic words too (default 0).", {"type": int}),
     "gold": ("File of words known to differ, to test the ranking against.", {"type": path}),
     "groups": ("The two values of --by to compare, such as left,right.", {}),
-    "head": ("dsbias (default), intercept, dr or gr.", {}),
+    "head": ("dsbias (default), intercept, dr, gr, or your own as module:Class.", {}),
     "host": ("This host's number, from 0, with --coordinator.", {"type": int}),
     "hosts": ("The number of hosts, with --coordinator.", {"type": int}),
     "id_column": ("Column of ids, by which labels find their rows in the table.", {}),
@@ -167,6 +174,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         "A filled-in sample, or one per coder with commas between (default: the label column).",
         {"type": paths, "action": "extend"},
     ),
+    "learning_rate": ("Of a network, or of a DR, GR or own head.", {"type": float}),
     "level": ("Confidence level of every interval (default 0.95).", {"type": float}),
     "max_terms": ("The most terms that a linear model keeps.", {"type": int}),
     "method": ("auto (default), bias, refit or finetune.", {}),
@@ -179,10 +187,15 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "probability_column": ("Column of each labelled row's chance of being drawn.", {}),
     "rebuild_vectors": ("Learn a bundle's domain vectors again from this table.", _BOOLEAN),
     "recipe": ("best (default) or paper.", {}),
+    "reversal": (
+        "Strength of GR's reversed gradient, or ramp (default; 1 under --recipe=paper).",
+        {"type": strength},
+    ),
     "ridge": ("KCCA's ridge, in mean eigenvalues (default 10).", {"type": float}),
     "score": ("context (default), or psi as under --recipe=paper.", {}),
     "score_columns": ("Columns of another model's probabilities, in place of --bundle.", {}),
     "seed": ("Seed of every random choice (default 0).", {"type": int}),
+    "sentence_width": ("Features that a CNN or BiLSTM gives a text (default 300).", {"type": int}),
     "sheet": ("The sheet of --data to read, or all.", {}),
     "shuffles": ("Shuffles of the groups (default 999, and 39 for psi).", {"type": int}),
     "terms_of_use": ("The bundle's terms of use, for the model card.", {}),

@@ -16,7 +16,7 @@ from moda_jax.instruments.heads import Heads
 from moda_jax.instruments.networks.instrument import Neural, restored_arrays, stored_arrays
 from moda_jax.instruments.networks.network import Layout, Network, Params, check_params
 from moda_jax.io.bundle_folder import Stored
-from moda_jax.models.words import SentenceEncoder, WordModel
+from moda_jax.models.words import SENTENCE_WIDTH, SentenceEncoder, WordModel
 from moda_jax.shapes import Float, Int
 from moda_jax.text.cleaning import Tokenizer
 from moda_jax.text.word_list import WordList
@@ -37,10 +37,10 @@ def word_network(
     params: Params,
     input_dropout: float = 0.0,
     tokenizer: Tokenizer = "web",
+    sentence_width: int = SENTENCE_WIDTH,
 ) -> Network:
-    body = WordModel(
-        encoder, len(words), params[GENERIC].shape[-1], DOMAIN in params, input_dropout
-    )
+    table = len(words), params[GENERIC].shape[-1], DOMAIN in params
+    body = WordModel(encoder, *table, input_dropout, sentence_width=sentence_width)
     return Network(body, params, WordList(words, tokenizer), _LAYOUT, body.features)
 
 
@@ -66,7 +66,7 @@ class Words(Neural):
     @cached_property
     def network(self) -> Network:  # pyright: ignore[reportIncompatibleMethodOverride]
         params = self.params if self.rebuilt is None else self.params | {DOMAIN: self.rebuilt}
-        return word_network(self.encoder, self.words, params, tokenizer=self.tokenizer)
+        return word_network(self.encoder, self.words, params, 0.0, self.tokenizer, self.shape[0])
 
     def changed(self, params: Params, heads: Heads) -> Self:
         return replace(self, params=params, heads=heads, rebuilt=None)

@@ -17,7 +17,14 @@ if TYPE_CHECKING:
 class Adapter(NamedTuple):
     """`logits = scale @ scores + bias + features @ weights`.
 
-    An instrument gives one row of scores per head, and `scale` mixes the heads.
+    Attributes:
+        scale: The weight of each head. An instrument gives one row of scores per head.
+        bias: Added to each class.
+        weights: What the adapter learned of each feature, if anything.
+
+    >>> import numpy as np
+    >>> Adapter(np.array([2.0]), np.array([0.0, 1.0])).logits(np.array([[[1.0, 0.0]]])).tolist()
+    [[2.0, 1.0]]
     """
 
     scale: Float[Array | np.ndarray, " heads"]
@@ -27,6 +34,11 @@ class Adapter(NamedTuple):
     def logits(
         self, scores: Float[Array | np.ndarray, "rows heads classes"], features: Any = None
     ) -> Float[Any, "rows classes"]:
-        """`features` is any matrix of rows by features, dense or sparse."""
+        """The adapted logits.
+
+        Args:
+            scores: The instrument's logits under each of its heads.
+            features: Rows by features, dense or sparse. Only an adapter with `weights` needs them.
+        """
         logits = (self.scale[:, None] * scores).sum(1) + self.bias
         return logits if self.weights is None else logits + features @ self.weights

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -10,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
+from moda_jax.arrays import varying_like
 from moda_jax.models.layers import Dense, Precision, product
 from moda_jax.models.packed import max_pool
 from moda_jax.shapes import Array, Float, Int
@@ -19,19 +19,33 @@ if TYPE_CHECKING:
 
 
 class BiLSTMStates(nn.Module):
-    """Each word's forward and backward state, side by side.
+    """Each word's forward and backward state, side by side. Both restart with each document.
 
-    `segments` numbers the documents in each row, and is -1 on padding. Both directions start
-    afresh with each document.
+    Args:
+        hidden: The width of each direction.
+        precision: Of the products. `bfloat16` is faster on most hardware, and has no forward mode.
+        reverse_only: Whether to use a hand-written backward pass, which is faster than JAX's own
+            but rules out forward mode.
+
+    >>> vectors, segments = jnp.ones((1, 4, 5)), jnp.array([[0, 0, 1, -1]])
+    >>> BiLSTMStates(3).init_with_output(jax.random.key(0), vectors, segments)[0].shape
+    (1, 4, 6)
     """
 
     hidden: int = 150
     precision: Precision = "float32"
+    reverse_only: bool = False
 
     @nn.compact
     def __call__(
         self, vectors: Float[Array, "rows length width"], segments: Int[Array, "rows length"]
     ) -> Float[Array, "rows length 2*hidden"]:
+        """The states, which mean nothing on padding.
+
+        Args:
+            vectors: Each word's vector.
+            segments: Each word's document, in order from 0 within its row, and -1 on padding.
+        """
         by_time, segments = vectors.swapaxes(0, 1), segments.T
         states: list[Array] = []
         for name, order in (("forward", slice(None)), ("backward", slice(None, None, -1))):
@@ -39,18 +53,27 @@ class BiLSTMStates(nn.Module):
             shape = (self.hidden, 4 * self.hidden)
             recurrent = self.param(f"{name}_recurrent", nn.initializers.lecun_normal(), shape)
             goes_on = jnp.diff(segments[order], axis=0, prepend=-2) == 0
-            unrolled: Any = _unroll(
-                self.precision, inputs, recurrent, goes_on[..., None].astype(float)
-            )
-            states.append(unrolled[order])
+            kind = jnp.result_type(inputs, recurrent)
+            operands = [each.astype(kind) for each in (inputs, recurrent, goes_on[..., None])]
+            unroll: Any = _unroll_in_reverse_only if self.reverse_only else _unroll
+            states.append(unroll(self.precision, *varying_like(operands, operands))[order])
         return jnp.concatenate(states, -1).swapaxes(0, 1)
 
 
 class BiLSTM(nn.Module):
-    """The greatest of `BiLSTMStates` over each of up to `slots` documents in a row."""
+    """The greatest of `BiLSTMStates` over each document.
+
+    Args:
+        hidden, precision, reverse_only: As for `BiLSTMStates`.
+
+    >>> vectors, segments = jnp.ones((1, 4, 5)), jnp.array([[0, 0, 1, -1]])
+    >>> BiLSTM(3).init_with_output(jax.random.key(0), vectors, segments, 2)[0].shape
+    (1, 2, 6)
+    """
 
     hidden: int = 150
     precision: Precision = "float32"
+    reverse_only: bool = False
 
     @nn.compact
     def __call__(
@@ -59,8 +82,15 @@ class BiLSTM(nn.Module):
         segments: Int[Array, "rows length"],
         slots: int = 1,
     ) -> Float[Array, "rows slots 2*hidden"]:
-        states = BiLSTMStates(self.hidden, self.precision, name="states")(vectors, segments)
-        return max_pool(states, segments, slots)
+        """Each document's features.
+
+        Args:
+            vectors: Each word's vector.
+            segments: Each word's document, in order from 0 within its row, and -1 on padding.
+            slots: The most documents in a row.
+        """
+        lstm = BiLSTMStates(self.hidden, self.precision, self.reverse_only, name="states")
+        return max_pool(lstm(vectors, segments), segments, slots)
 
 
 def _activated(gates: Float[Array, "rows 4*hidden"]) -> Float[Array, "rows 4*hidden"]:
@@ -121,12 +151,13 @@ def _backward(
     to_gates = jax.lax.scan(step, (zeros, zeros), known, reverse=True)[1]
     previous = jnp.roll(states, 1, 0) * goes_on
     flat = [values.reshape(-1, values.shape[-1]) for values in (previous, to_gates)]
-    return to_gates, product("th,tg->hg", flat[0], flat[1], precision), None
+    to_recurrent = product("th,tg->hg", flat[0], flat[1], precision)
+    return to_gates, to_recurrent.astype(recurrent.dtype), None
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _unroll(precision: Precision, inputs: Array, recurrent: Array, goes_on: Array) -> Array:
     return _forward(precision, inputs, recurrent, goes_on)[0]
 
 
-_unroll.defvjp(_forward, _backward)
+_unroll_in_reverse_only = jax.custom_vjp(_unroll, nondiff_argnums=(0,))
+_unroll_in_reverse_only.defvjp(_forward, _backward)

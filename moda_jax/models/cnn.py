@@ -11,10 +11,19 @@ from moda_jax.shapes import Array, Float, Int
 
 
 class CNN(nn.Module):
-    """`filters` features for each of the `sizes`. A filter is centred on every word.
+    """Convolutions over word vectors, and each filter's greatest response in each document.
 
-    `segments` numbers up to `slots` documents in each row, and is -1 on padding. Past its
-    document's ends, a filter sees zeros.
+    A filter is centred on every word, and sees zeros past its document's ends.
+
+    Args:
+        filters: The number of filters of each size.
+        sizes: The numbers of words that filters span.
+        precision: Of the products. `bfloat16` is faster on most hardware, and has no forward mode.
+
+    >>> import jax
+    >>> vectors, segments = jnp.ones((1, 4, 5)), jnp.array([[0, 0, 1, -1]])
+    >>> CNN(filters=2).init_with_output(jax.random.key(0), vectors, segments, 2)[0].shape
+    (1, 2, 6)
     """
 
     filters: int = 100
@@ -28,6 +37,13 @@ class CNN(nn.Module):
         segments: Int[Array, "rows length"],
         slots: int = 1,
     ) -> Float[Array, "rows slots features"]:
+        """Each document's features.
+
+        Args:
+            vectors: Each word's vector.
+            segments: Each word's document, in order from 0 within its row, and -1 on padding.
+            slots: The most documents in a row.
+        """
         offsets = [[n - (size - 1) // 2 for n in range(size)] for size in self.sizes]
         shape = (sum(self.sizes) * self.filters, vectors.shape[-1])
         spread = (max(self.sizes) * shape[1]) ** -0.5

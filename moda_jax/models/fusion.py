@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import jax.numpy as jnp
 from flax import linen as nn
 
+from moda_jax.arrays import rows_at, widened
 from moda_jax.shapes import Array, Float, Int
 
 
@@ -13,7 +13,12 @@ class Fusion(nn.Module):
 
     This is the paper's convolution, of width and stride 2, over the interleaved vectors.
 
+    Args:
+        alpha: The first weight of the generic vectors.
+        beta: The first weight of the domain's vectors.
+
     >>> import jax
+    >>> import jax.numpy as jnp
     >>> generic, domain = jnp.array([2.0, 4.0]), jnp.array([0.0, 2.0])
     >>> Fusion().init_with_output(jax.random.key(0), generic, domain)[0].tolist()
     [1.0, 3.0]
@@ -26,6 +31,12 @@ class Fusion(nn.Module):
     def __call__(
         self, generic: Float[Array, "*words width"], domain: Float[Array, "*words width"]
     ) -> Float[Array, "*words width"]:
+        """Mix two sets of vectors of one shape.
+
+        Args:
+            generic: Vectors from a large corpus.
+            domain: The same words' vectors from the domain, aligned with those.
+        """
         alpha = self.param("alpha", nn.initializers.constant(self.alpha), ())
         beta = self.param("beta", nn.initializers.constant(self.beta), ())
         return alpha * generic + beta * domain
@@ -42,7 +53,7 @@ class Lookup(nn.Module):
     def __call__(self, tokens: Int[Array, "*shape"]) -> Float[Array, "*shape width"]:
         def rows_of(name: str) -> Array:
             table = self.param(name, nn.initializers.normal(0.02), (self.words, self.width))
-            return jnp.take(table, tokens, 0, mode="clip").astype(jnp.float32)
+            return widened(rows_at(table, tokens))
 
         if not self.fused:
             return rows_of("generic")

@@ -64,7 +64,8 @@ class Checkpoints:
             ) from error
 
     def save_tree(self, name: str, tree: PyTree) -> None:
-        self.save(name, {str(number): leaf for number, leaf in enumerate(jax.tree.leaves(tree))})
+        arrays = map(np.asarray, jax.tree.leaves(tree))
+        self.save(name, {str(number): _storable(array) for number, array in enumerate(arrays)})
 
     def load_tree(self, name: str, like: PyTree) -> PyTree | None:
         """A saved pytree with the structure of `like`, whose Python numbers stay Python numbers."""
@@ -72,12 +73,26 @@ class Checkpoints:
             return None
         arrays, (leaves, structure) = self.load(name), jax.tree.flatten(like)
         return structure.unflatten(
-            arrays[str(number)].item() if isinstance(leaf, int | float) else arrays[str(number)]
-            for number, leaf in enumerate(leaves)
+            _restored(arrays[str(number)], leaf) for number, leaf in enumerate(leaves)
         )
 
     def _path(self, name: str) -> Path:
         return self._folder / f"{name}.safetensors"
+
+
+def _is_plain(kind: np.dtype) -> bool:
+    """Whether safetensors reads the type back into NumPy, as it does not bfloat16."""
+    return kind.kind in "biuf" and kind.isbuiltin == 1
+
+
+def _storable(array: np.ndarray) -> np.ndarray:
+    return array if _is_plain(array.dtype) else np.frombuffer(array.tobytes(), np.uint8)
+
+
+def _restored(array: np.ndarray, like: Any) -> Any:
+    if isinstance(like, int | float):
+        return array.item()
+    return array if _is_plain(like.dtype) else array.view(like.dtype).reshape(like.shape)
 
 
 class SaveTimer:

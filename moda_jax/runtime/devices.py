@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import jax
 import numpy as np
@@ -15,7 +15,10 @@ from moda_jax.errors import ModaError, listed
 if TYPE_CHECKING:
     from moda_jax.models.layers import Precision
 
+Result = TypeVar("Result")
+
 _PRECISIONS = ("float32", "bfloat16")
+_SMALL_ACCELERATOR = 8 << 30
 
 # Only the CPU's compiler reads this. Its default leaves half of an AVX-512 unit idle.
 COMPILER_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
@@ -26,9 +29,31 @@ SOLVER_OPTIONS = COMPILER_OPTIONS | {
 }
 
 
-def step_tokens(on_cpu: int) -> int:
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def spare_bytes() -> int:
+    """The memory of one accelerator that a single piece of work may take: a third of it."""
+    known = jax.local_devices()[0].memory_stats() or {}
+    return known.get("bytes_limit", _SMALL_ACCELERATOR) // 3
+
+
+def one_ahead(results: Iterable[Result]) -> Iterator[Result]:
+    """Yield each result only once the next is under way, so that devices never wait for the host.
+
+    JAX returns a result before it is computed, and waits only when the host reads it.
+    """
+    waiting: list[Result] = []
+    for result in results:
+        yield from waiting
+        waiting = [result]
+    yield from waiting
+
+
+def step_tokens(for_cpu: int) -> int:
     """Tokens for one device to read at once. A CPU's cache holds few, and a GPU wants many."""
-    return on_cpu if jax.default_backend() == "cpu" else 32 * on_cpu
+    return for_cpu if on_cpu() else 32 * for_cpu
 
 
 def precision() -> Precision:
@@ -38,7 +63,7 @@ def precision() -> Precision:
             choices = listed(_PRECISIONS)
             raise ModaError(f"MODA_PRECISION cannot be {chosen!r}. Choose from {choices}.")
         return cast("Precision", chosen)
-    if jax.default_backend() == "cpu":
+    if on_cpu():
         from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import]
 
         native = __cpu_features__.get("AVX512BF16", False)

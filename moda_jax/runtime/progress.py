@@ -15,7 +15,12 @@ _SECONDS_BETWEEN_LOG_LINES = 5
 
 @contextmanager
 def show_progress() -> Iterator[None]:
-    """Within this block, long work shows a bar, or a line now and then if output is a file."""
+    """Within this block, long work shows a bar, or a line now and then if output is a file.
+
+    >>> import moda_jax
+    >>> with show_progress():
+    ...     scored = moda_jax.predict("sentiment", ["Good", "Bad"])
+    """
     token = _showing.set(True)
     try:
         yield

@@ -1,22 +1,38 @@
-"""Full-batch gradient training, for the heads that are not convex."""
+"""Full-batch gradient training, for DR, GR and researchers' own heads."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 
+from moda_jax.arrays import nan_unless, varying_like, whole_numbers, widened
+from moda_jax.models.head import Head, HeadOutput, Rows
 from moda_jax.models.linear import LinearFit
-from moda_jax.shapes import Array, ArrayLike, Float, Int, PRNGKeyArray
+from moda_jax.shapes import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from moda_jax.solvers.logistic import checked_features, weighted_frequencies
 from moda_jax.solvers.losses import cross_entropy
-from moda_jax.transforms import domain_means, dsnorm, label_frequencies
+from moda_jax.sparse import SparseMatrix
+from moda_jax.transforms import domain_means, dsbias, dsnorm
 
-if TYPE_CHECKING:
-    from moda_jax.models.head import Head, HeadOutput
-    from moda_jax.sparse import SparseMatrix
+LEARNING_RATE = 0.05
+
+
+class _Masked(NamedTuple):
+    """A sparse matrix whose columns are zero unless they are `kept`."""
+
+    matrix: Any
+    kept: Bool[Array, " features"]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    def __matmul__(self, dense: Float[Array, "features *rest"]) -> Float[Array, "rows *rest"]:
+        return self.matrix @ (dense * jnp.expand_dims(self.kept, range(1, dense.ndim)))
 
 
 def reversal_strength(progress: Float[ArrayLike, ""]) -> Float[Array, ""]:
@@ -24,7 +40,7 @@ def reversal_strength(progress: Float[ArrayLike, ""]) -> Float[Array, ""]:
     return jnp.tanh(5 * progress)
 
 
-@partial(jax.jit, static_argnames=("head", "use_dsnorm", "steps", "learning_rate"))
+@partial(jax.jit, static_argnames=("head", "use_dsnorm", "steps"))
 def fit_head(
     key: PRNGKeyArray,
     head: Head,
@@ -36,52 +52,83 @@ def fit_head(
     l2: Float[ArrayLike, "*#features"] = 0.0,
     row_weights: Float[Array, " rows"] | None = None,
     use_dsnorm: bool = False,
+    frequencies: Float[Array, "domains classes"] | None = None,
     steps: int = 300,
-    learning_rate: float = 0.05,
+    learning_rate: Float[ArrayLike, ""] = LEARNING_RATE,
+    reversal: Float[ArrayLike, ""] | None = None,
 ) -> LinearFit:
-    """Train a head by Adam with a cosine schedule, on the objective of `fit_logistic`.
+    """Train a head by full-batch Adam, on the objective of `fit_logistic` plus its extra loss.
 
-    The result holds one problem. Its logits leave out what DR learned about a domain
-    without training rows. A fixed schedule has no stopping test: `converged` says only
-    that training stayed finite.
+    The result holds one problem. A row of weight zero is scored as a bundle would score it: with
+    untransformed features, and without DR's network if its domain has no training rows. A fixed
+    schedule has no stopping test, so `converged` says only that training stayed finite.
+
+    Args:
+        key: Draws the first parameters, and feeds the head's `dropout` stream.
+        head: A `Head`, or a subclass with a technique of your own.
+        features, labels, domains, row_weights, use_dsnorm, frequencies: As for `fit_logistic`.
+        l1, l2: As for `fit_logistic`, but a vector holds a penalty for each feature.
+        steps: The number of steps.
+        learning_rate: At the start. It falls to zero along a cosine.
+        reversal: GR's strength at every step. By default it ramps up from 0 to 1.
+
+    >>> features, labels = jnp.array([[0.0], [1.0], [2.0], [3.0]]), jnp.array([0, 0, 1, 1])
+    >>> fit = fit_head(jax.random.key(0), Head(2, 2, "dr"), features, labels, jnp.arange(4) % 2)
+    >>> fit.logits[..., 0].argmax(1).tolist()
+    [0, 0, 1, 1]
     """
-    row_weights = jnp.ones(len(labels)) if row_weights is None else row_weights
+    features = checked_features(features, labels)
+    labels, domains = whole_numbers(labels), whole_numbers(domains)
+    row_weights = jnp.ones(len(labels)) if row_weights is None else widened(row_weights)
     shares = (row_weights / row_weights.sum())[:, None]
-    frequencies = label_frequencies(
-        labels, head.num_classes, domains, head.num_domains, weights=row_weights
-    )
-    l1, l2 = (jnp.reshape(penalty, (-1, 1)) for penalty in (l1, l2))
-    kept = jnp.isfinite(l2)
+    if frequencies is None:
+        sizes = (labels, head.num_classes, domains, head.num_domains)
+        frequencies = weighted_frequencies(*sizes, row_weights)
+    l1, l2 = (nan_unless(p >= 0, p) for p in (jnp.reshape(l1, (-1, 1)), jnp.reshape(l2, (-1, 1))))
+    kept = jnp.broadcast_to(~jnp.isinf(l2), (features.shape[1], 1))
     # With two classes, `fit_logistic` penalises the log-odds, which is twice either column.
     l2 = jnp.where(kept, l2, 0) * (2 if head.num_classes == 2 else 1)
-    inputs = features
+    given: Any = features
     if use_dsnorm:
-        inputs = dsnorm(features, domain_means(features, domains, head.num_domains), domains)
+        given = dsnorm(given, domain_means(given, domains, head.num_domains), domains)
+    given = given * kept.T if isinstance(given, jax.Array) else _Masked(given, kept[:, 0])
+    inputs = Rows(given, labels, domains, shares[:, 0]), frequencies
 
-    def objectives(params: Any, progress: Array) -> tuple[Array, tuple[Array, HeadOutput]]:
-        output: Any = head.apply(params, inputs, domains, frequencies, reversal_strength(progress))
-        objective = cross_entropy(output.logits[..., None], labels, shares)[0]
+    def objectives(params: Any, step: ArrayLike) -> tuple[Array, tuple[Array, HeadOutput]]:
+        strength = reversal_strength(step / steps) if reversal is None else reversal
+        rngs = {"dropout": jax.random.fold_in(key, step)}
+        found: Any = head.apply(params, *inputs, strength, method="training_step", rngs=rngs)
+        output, extra = found
+        objective = cross_entropy(output.logits[..., None], labels, shares)[0] + extra
         objective += (l1 * abs(output.weights) + l2 * output.weights**2 / 2).sum()
         adversary = 0.0
         if output.domain_logits is not None and head.num_domains > 1:
             adversary = cross_entropy(output.domain_logits[..., None], domains, shares)[0]
         return objective + adversary, (objective, output)
 
-    optimiser = optax.adam(optax.cosine_decay_schedule(learning_rate, steps))
+    schedule = optax.cosine_decay_schedule(1.0, steps)
+    # `eps_root` keeps derivatives through the training finite where a gradient is zero.
+    optimiser = optax.adam(lambda count: learning_rate * schedule(count), eps_root=1e-24)
 
-    def step(state: tuple[Any, Any], progress: Array) -> tuple[tuple[Any, Any], None]:
+    def step(state: tuple[Any, Any], number: Array) -> tuple[tuple[Any, Any], None]:
         params, optimiser_state = state
-        gradients, _ = jax.grad(objectives, has_aux=True)(params, progress)
-        per_feature = "shared" if head.kind == "gr" else "weights"
-        gradients["params"][per_feature] *= kept
+        gradients, _ = jax.grad(objectives, has_aux=True)(params, number)
         updates, optimiser_state = optimiser.update(gradients, optimiser_state)
         return (optax.apply_updates(params, updates), optimiser_state), None
 
-    params = head.init(key, inputs, domains, frequencies)
-    (params, _), _ = jax.lax.scan(step, (params, optimiser.init(params)), jnp.arange(steps) / steps)
-    _, (objective, output) = objectives(params, jnp.ones(()))
+    params = head.init(key, *inputs, method="training_step")
+    params = optax.tree.cast(params, jnp.result_type(float))
+    start = varying_like(
+        (params, optimiser.init(params)), key, inputs, l1, l2, learning_rate, reversal
+    )
+    (params, _), _ = jax.lax.scan(step, start, jnp.arange(steps))
+    _, (objective, output) = objectives(params, steps)
 
-    seen = jax.ops.segment_sum(row_weights, domains, head.num_domains)[domains] > 0
-    logits = jnp.where(seen[:, None], output.logits, inputs @ output.weights + output.intercept)
-    fit = (output.weights, output.intercept, logits, objective, steps, jnp.isfinite(objective))
+    weights = output.weights * kept
+    unseen = given @ weights + output.intercept
+    unseen = dsbias(unseen, frequencies, domains) if head.kind == "dsbias" else unseen
+    is_seen = jax.ops.segment_sum(row_weights, domains, head.num_domains)[domains] > 0
+    seen: Any = head.apply(params, given, domains, frequencies)
+    logits = jnp.where(is_seen[:, None], seen.logits, unseen)
+    fit = (weights, output.intercept, logits, objective, steps, jnp.isfinite(objective))
     return LinearFit(*(jnp.asarray(part)[..., None] for part in fit))

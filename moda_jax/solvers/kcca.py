@@ -8,13 +8,15 @@ while every row is a landmark, and linear in the rows, in time and memory, beyon
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
+from moda_jax.arrays import nan_unless, widened
 from moda_jax.shapes import Array, Bool, Float
+from moda_jax.solvers.svd import singular_vectors
 
 if TYPE_CHECKING:
     import numpy as np
@@ -77,9 +79,12 @@ def fit_kcca(
 
     Args:
         key: Draws the landmarks.
-        kernel: The Gaussian's bandwidth is the median distance between landmarks.
+        first, second: The two views, with the same rows.
+        components: The number of pairs of functions.
+        kernel: `gaussian`, whose bandwidth is the median distance between landmarks, or `linear`.
         ridge: `r` as a multiple of the mean eigenvalue of that view's `C`. Far below 1, a Gaussian
             kernel finds correlations near 1 in noise.
+        landmarks: The most rows that a Gaussian kernel is evaluated against.
         mask: The rows to fit. The others, which should repeat some of these, only pad the shape.
 
     >>> rows = jax.random.normal(jax.random.key(0), (50, 1))
@@ -87,8 +92,10 @@ def fit_kcca(
     >>> bool(fit.correlations[0] > 0.99)
     True
     """
-    count = len(first)
-    shares = jnp.ones(count) if mask is None else jnp.asarray(mask, first.dtype)
+    if kernel not in get_args(Kernel):
+        raise ValueError(f"`kernel` cannot be {kernel!r}. Choose {get_args(Kernel)}.")
+    count, (first, second) = len(first), map(widened, (first, second))
+    shares = jnp.ones(count, first.dtype) if mask is None else jnp.asarray(mask, first.dtype)
     shares /= shares.sum()
     chosen = jnp.argsort(jax.random.uniform(key, (count,)) + (shares == 0))[:landmarks]
 
@@ -97,12 +104,10 @@ def fit_kcca(
         cross = one.features.T @ other.features
         half_whitened = solve_triangular(one.factor, cross, lower=True)
         whitened = solve_triangular(other.factor, half_whitened.T, lower=True).T
-        left, _, right = jnp.linalg.svd(whitened, full_matrices=False)
-        u, v = one.directions(left, components), other.directions(right.T, components)
+        left, right = singular_vectors(whitened)
+        u, v = one.directions(left, components), other.directions(right, components)
 
-        variances = (u * (one.covariance @ u)).sum(0) * (v * (other.covariance @ v)).sum(0)
-        covariances = (u * (cross @ v)).sum(0)
-        correlations = jnp.where(variances > 0, covariances / jnp.sqrt(variances), 0)
+        correlations = (one.standardised(u) * other.standardised(v)).sum(0)
         return Kcca(one.projection(u), other.projection(v), correlations)
 
 
@@ -111,12 +116,18 @@ class _View(NamedTuple):
 
     to_features: Projection
     features: Float[Array, "rows features"]
-    covariance: Float[Array, "features features"]
     factor: Float[Array, "features features"]
 
     def directions(self, whitened: Array, components: int) -> Float[Array, "features components"]:
         found = solve_triangular(self.factor, whitened[:, :components], lower=True, trans="T")
         return jnp.pad(found, ((0, 0), (0, components - found.shape[1])))
+
+    def standardised(self, directions: Array) -> Float[Array, "rows components"]:
+        """The components, at unit variance. One whose variance is only rounding is zero."""
+        components = self.features @ directions
+        variances = (components**2).sum(0)
+        is_zero = variances <= 10 * jnp.finfo(variances.dtype).eps * variances[0]
+        return jnp.where(is_zero, 0, components * jax.lax.rsqrt(jnp.where(is_zero, 1, variances)))
 
     def projection(self, directions: Float[Array, "features components"]) -> Projection:
         start = self.to_features
@@ -126,7 +137,8 @@ class _View(NamedTuple):
 def _view(rows: Rows, shares: Array, chosen: Array, kernel: Kernel, ridge: float) -> _View:
     centre = shares @ rows
     if kernel == "linear":
-        to_features = Projection(centre, None, None, jnp.eye(len(centre)), jnp.zeros(len(centre)))
+        identity = jnp.eye(len(centre), dtype=centre.dtype)
+        to_features = Projection(centre, None, None, identity, 0 * identity[0])
     else:
         to_features = _nystrom(centre, jnp.asarray(rows)[chosen] - centre)
     features = to_features(rows)
@@ -135,9 +147,13 @@ def _view(rows: Rows, shares: Array, chosen: Array, kernel: Kernel, ridge: float
     covariance = features.T @ features
     size, total = len(covariance), jnp.trace(covariance)
     # The floor is above the covariance's rounding, so the factor exists at any rank and ridge.
-    added = total * jnp.maximum(ridge / size, 10 * jnp.finfo(total.dtype).eps)
-    factor = jnp.linalg.cholesky(covariance + jnp.where(added > 0, added, 1) * jnp.eye(size))
-    return _View(to_features._replace(offset=mean), features, covariance, factor)
+    added = total * jnp.maximum(
+        nan_unless(ridge >= 0, ridge) / size, 10 * jnp.finfo(total.dtype).eps
+    )
+    factor = jnp.linalg.cholesky(
+        covariance + jnp.where(added == 0, 1, added) * jnp.eye(size, dtype=total.dtype)
+    )
+    return _View(to_features._replace(offset=mean), features, factor)
 
 
 def _nystrom(centre: Array, landmarks: Float[Array, "landmarks width"]) -> Projection:
@@ -147,10 +163,11 @@ def _nystrom(centre: Array, landmarks: Float[Array, "landmarks width"]) -> Proje
     # Equal rows are left out, or a view with many would have no bandwidth.
     median = jnp.nanmedian(jnp.where(some > 100 * precision * some.max(), some, jnp.nan))
     gamma = 1 / (2 * jnp.nan_to_num(median, nan=1))
-    values, vectors = jnp.linalg.eigh(jnp.exp(-gamma * distances))
-    kept = values > 10 * precision * values[-1]
-    weights = vectors * jnp.where(kept, jax.lax.rsqrt(jnp.where(kept, values, 1)), 0)
-    return Projection(centre, landmarks, gamma, weights, jnp.zeros(len(landmarks)))
+    gram, identity = jnp.exp(-gamma * distances), jnp.eye(len(landmarks), dtype=distances.dtype)
+    # Eigenvectors would serve too, but the many tiny eigenvalues leave them no finite gradient.
+    factor = jnp.linalg.cholesky(gram + 10 * precision * gram.sum(1).max() * identity)
+    weights = solve_triangular(factor, identity, lower=True, trans="T")
+    return Projection(centre, landmarks, gamma, weights, 0 * identity[0])
 
 
 def _squared_distances(rows: Rows, others: Rows) -> Float[Array, "rows others"]:

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from moda_jax.arrays import widened
 from moda_jax.models.linear import LinearFit
 from moda_jax.shapes import Array, ArrayLike, Bool, Float, Int
 from moda_jax.solvers.losses import STEEPEST_CURVATURE, TYPICAL_CURVATURE, cross_entropy
 from moda_jax.solvers.proximal import minimise
 from moda_jax.sparse import SparseMatrix
 from moda_jax.transforms import (
+    domain_ids,
     domain_means,
     dsbias,
     dsnorm,
     label_frequencies,
-    required_num_domains,
 )
 
 
@@ -34,30 +36,43 @@ def fit_logistic(
     num_domains: int | None = None,
     use_dsnorm: Bool[ArrayLike, "#problems"] = False,
     use_dsbias: Bool[ArrayLike, "#problems"] = False,
+    frequencies: Float[ArrayLike, "domains classes *problems"] | None = None,
     tolerance: float = 1e-8,
     max_steps: int = 2000,
 ) -> LinearFit:
     """Minimise `mean cross-entropy + l1 * |W| + l2 * W**2 / 2`, for each problem.
 
-    Labels run from 0 to `num_classes - 1`.
-
     Penalties, row weights and the two switches broadcast along a last axis of problems, so
-    a grid of penalties by folds is one call and one compilation. A penalty of shape
-    `(features, problems)` differs by feature; an infinite `l2` leaves a feature out. The
-    intercept is not penalised, and DSBias replaces it. With two classes, the penalty falls
-    on the one vector of log-odds, as in scikit-learn.
+    a grid of penalties by folds is one call and one compilation. The intercept is not penalised,
+    and DSBias replaces it. With two classes, the penalty falls on the one vector of log-odds, as
+    in scikit-learn. A label or a domain that is out of range gives NaN. There is no reverse mode.
 
-    A row of weight zero is unlabelled: it counts towards its domain's mean and gets logits.
-    A domain with only such rows takes its DSBias from their labels, the paper's oracle.
+    Args:
+        features: Dense or sparse.
+        labels: Each row's class, from 0.
+        num_classes: The number of classes.
+        l1, l2: The penalties. One of shape `(features, problems)` differs by feature, and an
+            infinite `l2` leaves a feature out.
+        row_weights: Only their ratios matter. A row of weight zero is unlabelled: it counts towards
+            its domain's mean and gets logits, but its label is never read.
+        domains: Each row's domain.
+        num_domains: The number of domains, which `domains` needs.
+        use_dsnorm, use_dsbias: Whether to apply each technique.
+        frequencies: DSBias's label frequencies. They default to those of the weighted rows, and so
+            are equal in a domain that has none. The paper's oracle gives that domain's true ones.
+        tolerance, max_steps: As for `minimise`.
 
     >>> features, labels = jnp.array([[0.0], [1.0], [2.0], [3.0]]), jnp.array([0, 0, 1, 1])
     >>> fit = fit_logistic(features, labels, 2, l2=jnp.array([0.1, 1.0]))
     >>> fit.logits.argmax(1).T.tolist(), fit.converged.tolist()
     ([[0, 0, 1, 1], [0, 0, 1, 1]], [True, True])
     """
+    features = checked_features(features, labels)
     rows, width = features.shape
+    if jnp.shape(row_weights if row_weights is not None else labels)[:1] != (rows,):
+        raise ValueError(f"`row_weights` must start with an axis of the {rows} rows.")
     has_l1 = l1 is not None
-    l1, l2 = (jnp.atleast_2d(each)[:, None] for each in (l1 if has_l1 else 0.0, l2))
+    l1, l2 = (jnp.atleast_2d(widened(each))[:, None] for each in (l1 if has_l1 else 0.0, l2))
     row_weights = (
         jnp.ones((rows, 1))
         if row_weights is None
@@ -67,9 +82,7 @@ def fit_logistic(
         *(jnp.shape(each)[-1:] for each in (l1, l2, row_weights, use_dsnorm, use_dsbias))
     )
     row_weights = jnp.broadcast_to(row_weights, (rows, problems))
-    if domains is None:
-        domains, num_domains = jnp.zeros(rows, int), 1
-    num_domains = required_num_domains(num_domains)
+    domains, num_domains = domain_ids(domains, num_domains, rows)
     has_intercept = jnp.logical_not(use_dsbias)
     outputs = 1 if num_classes == 2 else num_classes
 
@@ -94,12 +107,12 @@ def fit_logistic(
         lengths /= jnp.sqrt(rows * (lengths**2).sum(0)) + 1e-30
         stiff = STEEPEST_CURVATURE**0.5 * matmul(features.T, lengths)
 
-    frequencies = jax.vmap(
-        lambda weights: training_frequencies(labels, num_classes, domains, num_domains, weights),
-        in_axes=1,
-        out_axes=2,
-    )(row_weights)
-    offset = dsbias(jnp.zeros(()), jnp.where(use_dsbias, frequencies, 1), domains)
+    if frequencies is None:
+        counted = partial(weighted_frequencies, labels, num_classes, domains, num_domains)
+        frequencies = jax.vmap(counted, in_axes=1, out_axes=2)(row_weights)
+    frequencies = jnp.where(use_dsbias, jnp.reshape(frequencies, (num_domains, num_classes, -1)), 1)
+    frequencies = jnp.broadcast_to(frequencies, (num_domains, num_classes, problems))
+    offset = dsbias(jnp.zeros((rows, num_classes, problems)), frequencies, domains)
     mean, variance = column_moments(features)
     solution = minimise(
         linear,
@@ -124,17 +137,23 @@ def fit_logistic(
     )
 
 
-def training_frequencies(
+def weighted_frequencies(
     labels: Int[Array, " rows"],
     num_classes: int,
     domains: Int[Array, " rows"],
     num_domains: int,
     row_weights: Float[Array, " rows"],
 ) -> Float[Array, "domains classes"]:
-    """Label frequencies of the weighted rows, or of all rows where a domain has none."""
-    held_out = jax.ops.segment_sum(row_weights, domains, num_domains) == 0
-    weights = row_weights + held_out[domains]
+    """Label frequencies under weights of any scale: the smoothing is half of an average row."""
+    weights = row_weights * ((row_weights > 0).sum() / row_weights.sum())
     return label_frequencies(labels, num_classes, domains, num_domains, weights=weights)
+
+
+def checked_features(features: Any, labels: Int[Array, " rows"]) -> Any:
+    """A matrix with a row for each label, in floats that are wide enough to sum."""
+    if len(features.shape) != 2 or labels.shape != features.shape[:1]:
+        raise ValueError(f"Features of shape {features.shape} do not fit labels of {labels.shape}.")
+    return widened(features) if isinstance(features, jax.Array) else features
 
 
 def matmul(

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import jax
 
+from moda_jax.arrays import in_range, nan_unless, whole_numbers
 from moda_jax.shapes import Array, Float, Int
 
 # Roughly the mean of p * (1 - p) for a fitted classifier. It affects speed, not the optimum.
@@ -11,29 +14,34 @@ TYPICAL_CURVATURE = 0.07
 STEEPEST_CURVATURE = 0.25
 
 
-@jax.custom_jvp
 def cross_entropy(
     logits: Float[Array, "rows classes problems"],
     labels: Int[Array, " rows"],
     row_weights: Float[Array, "rows problems"],
 ) -> Float[Array, " problems"]:
-    """The weighted sum over rows. A single column of logits is the log-odds of class 1."""
-    if logits.shape[1] == 1:
-        normaliser = jax.nn.softplus(logits[:, 0])
-    else:
-        normaliser = jax.nn.logsumexp(logits, axis=1)
-    return (row_weights * (normaliser - (_truth(logits, labels) * logits).sum(1))).sum(0)
+    """The weighted sum over rows. A single column of logits is the log-odds of class 1.
+
+    It is NaN if a weight is negative, or a row with a weight has a label that is out of range.
+    """
+    classes, labels = logits.shape[1], whole_numbers(labels)
+    is_valid = (row_weights == 0) | ((row_weights > 0) & in_range(labels, max(classes, 2))[:, None])
+    truth = jax.nn.one_hot(labels - (classes == 1), classes, dtype=logits.dtype)[:, :, None]
+    return (nan_unless(is_valid, row_weights) * _row_losses(logits, truth)).sum(0)
 
 
-def _logits_jvp(tangent: Array, _: Array, logits: Array, labels: Array, weights: Array) -> Array:
+def plain_row_losses(
+    logits: Float[Array, "rows classes problems"], truth: Float[Array, "rows classes 1"]
+) -> Float[Array, "rows problems"]:
+    is_odds = logits.shape[1] == 1
+    normaliser = jax.nn.softplus(logits[:, 0]) if is_odds else jax.nn.logsumexp(logits, axis=1)
+    return normaliser - (truth * logits).sum(1)
+
+
+def _logits_jvp(tangent: Array, _: Array, logits: Array, truth: Array) -> Array:
     # Spelled out so that a gradient needs no logarithm, the slowest part on a CPU.
     predicted = jax.nn.sigmoid(logits) if logits.shape[1] == 1 else jax.nn.softmax(logits, axis=1)
-    return (weights[:, None] * (predicted - _truth(logits, labels)) * tangent).sum((0, 1))
+    return ((predicted - truth) * tangent).sum(1)
 
 
-cross_entropy.defjvps(_logits_jvp, None, None)
-
-
-def _truth(logits: Array, labels: Array) -> Float[Array, "rows classes 1"]:
-    classes = logits.shape[1]
-    return jax.nn.one_hot(labels - (classes == 1), classes)[:, :, None]
+_row_losses: Any = jax.custom_jvp(plain_row_losses)
+_row_losses.defjvps(_logits_jvp, None)

@@ -7,6 +7,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 
+from moda_jax.arrays import varying_like
 from moda_jax.shapes import Array, Float
 from moda_jax.sparse import SparseMatrix
 
@@ -21,7 +22,13 @@ def lsa(
 ) -> tuple[Float[Array, "words rank"], Float[Array, " rank"]]:
     """The leading right singular vectors of a matrix of documents by words, and their values.
 
-    `rank` is at most the number of words. Values beyond the matrix's own rank are zero.
+    Values beyond the matrix's own rank are zero.
+
+    Args:
+        key: Draws the first subspace.
+        matrix: Documents by words.
+        rank: The number of vectors, at most that of the words.
+        iterations: More give the weaker vectors more exactly.
 
     >>> from scipy.sparse import csr_array
     >>> from moda_jax.sparse import SparseMatrix
@@ -30,6 +37,8 @@ def lsa(
     [5.0, 0.0]
     """
     words = matrix.shape[1]
+    if not 0 < rank <= words:
+        raise ValueError(f"`rank` must be from 1 to the {words} columns, not {rank}.")
     block = min(_BLOCK, words)
     blocks = -(-(rank + _FEWEST_SPARE_COLUMNS) // block)
     columns = min(blocks * block, words)
@@ -44,9 +53,11 @@ def lsa(
         basis = jnp.linalg.qr(state[1])[0]
         return basis, gram_times(basis)
 
-    start = jax.random.uniform(key, (words, columns), minval=-1)
+    start = jax.random.uniform(key, (words, columns), matrix.by_row.values.dtype, minval=-1)
+    start = varying_like(start, matrix)
     basis, image = jax.lax.fori_loop(0, iterations + 1, step, (start, start))
     squares, directions = jnp.linalg.eigh(jnp.matmul(basis.T, image, precision="highest"))
     squares, directions = squares[::-1][:rank], directions[:, ::-1][:, :rank]
     is_rounding = squares <= 10 * jnp.finfo(squares.dtype).eps * squares[0]
-    return basis @ directions, jnp.sqrt(jnp.where(is_rounding, 0, squares))
+    vectors = jnp.matmul(basis, directions, precision="highest")
+    return vectors, jnp.sqrt(jnp.where(is_rounding, 0, squares))

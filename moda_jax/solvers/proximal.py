@@ -19,6 +19,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 
+from moda_jax.arrays import nan_unless, varying_like
 from moda_jax.shapes import Array, ArrayLike, Bool, Float, Int
 
 Params = TypeVar("Params")
@@ -30,6 +31,8 @@ _LARGEST_RISE = 0.01
 
 
 class Solution(NamedTuple, Generic[Params]):
+    """The minimiser, its outputs and its objective, and how the solver fared, for each problem."""
+
     params: Params
     outputs: Float[Array, "*outputs problems"]
     objective: Float[Array, " problems"]
@@ -61,16 +64,38 @@ def minimise(
     max_steps: Int[ArrayLike, ""],
     stiff: Any = None,
 ) -> Solution[Params]:
-    """Solve every problem, starting from `zeros`, a pytree of the parameters' shapes.
+    """Minimise `loss(offset + linear(params))` plus penalties, for every problem at once.
 
-    The keyword pytrees have the same structure, and broadcast against it. The loss's Hessian
-    is taken to be `diag(curvature)` times a factor that the solver learns, plus `stiff @
-    stiff.T` along the first axis of each leaf where `stiff` is not `None`. A poor guess costs
-    steps, not accuracy. An infinite `l2` holds a parameter at zero. A problem has converged,
-    and then stands still, once a step promises to lower its objective by less than `tolerance`.
+    `curvature`, `l1`, `l2` and `stiff` are pytrees like the parameters, and broadcast against
+    them. A problem with NaN in its data or a negative penalty gets NaN. There is no reverse mode.
+
+    Args:
+        linear: A linear function from the parameters to the outputs.
+        loss: A smooth convex function of the outputs, with one value for each problem.
+        zeros: Where the parameters start: a pytree of zeros, with problems on every last axis.
+        offset: The outputs there.
+        curvature: A guess at the diagonal of the loss's Hessian, up to a factor that the solver
+            learns. A poor guess costs steps, not accuracy.
+        l1: The penalty on each parameter's absolute value.
+        l2: The penalty on half of its square. An infinite one holds it at zero.
+        tolerance: A problem has converged, and then stands still, once a step promises to lower
+            its objective by less.
+        max_steps: The most steps.
+        stiff: Adds `stiff @ stiff.T` to that guess, along the first axis of each leaf where it is
+            not `None`.
+
+    >>> loss, zeros = lambda outputs: (outputs - 3)[0] ** 2 / 2, jnp.zeros((1, 2))
+    >>> options = {"curvature": 1.0, "l2": 0.0, "tolerance": 1e-9, "max_steps": 99}
+    >>> fit = minimise(lambda x: x, loss, zeros, zeros, l1=jnp.array([1.0, 4.0]), **options)
+    >>> fit.params.round(2).tolist()
+    [[2.0, 0.0]]
     """
     zeros, offset = jax.tree.map(lambda each: each.astype(float), (zeros, offset))
+    # XLA drops this first evaluation. It only tells `shard_map` what the loop depends on.
+    inputs = loss(offset + linear(zeros)), curvature, l1, l2, stiff, tolerance, max_steps
+    zeros, offset = varying_like((zeros, offset), inputs)
     _, transposed = jax.vjp(linear, zeros)
+    l1, l2 = jax.tree.map(lambda each: nan_unless(each >= 0, each), (l1, l2))
     l1 = jax.tree.map(lambda l1, l2: jnp.where(jnp.isinf(l2), jnp.inf, l1), l1, l2)
     l2 = jax.tree.map(lambda l2: jnp.where(jnp.isinf(l2), 0, l2), l2)
     has_stiff = bool(jax.tree.leaves(stiff))
@@ -131,15 +156,21 @@ def minimise(
             | (jnp.maximum(state.stiffness, met) * length + foreseen <= tolerance),
         )
 
-    ones = jnp.ones(offset.shape[-1], offset.dtype)
+    ones = jnp.ones_like(offset, shape=offset.shape[-1:])
     start = _State(zeros, zeros, offset, offset, 0 * ones, 3 * ones, 0 * ones.astype(int), ones < 0)
-    end = jax.lax.while_loop(
-        lambda state: jnp.any(~state.converged & (state.steps < max_steps)), step, start
-    )
+
+    def goes_on(state: _State[Params]) -> Array:
+        return jnp.any(~state.converged & (state.steps < max_steps) & ~jnp.isnan(state.stiffness))
+
+    end = jax.lax.while_loop(goes_on, step, start)
     penalty = _total(
         lambda at, l1, l2: jnp.where(at == 0, 0, l1 * abs(at) + l2 * at**2 / 2), end.params, l1, l2
     )
-    return Solution(end.params, end.outputs, loss(end.outputs) + penalty, end.steps, end.converged)
+    # No step is accepted on NaN, so the parameters would pass for a fit of all zeros.
+    found = nan_unless(
+        ~jnp.isnan(end.stiffness), (end.params, end.outputs, loss(end.outputs) + penalty)
+    )
+    return Solution(*found, end.steps, end.converged)
 
 
 def _proximal_step(

@@ -10,16 +10,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from moda_jax.arrays import widened
 from moda_jax.models.adapter import Adapter
 from moda_jax.shapes import Array, ArrayLike, Float, Int
-from moda_jax.solvers.logistic import column_moments, matmul
+from moda_jax.solvers.logistic import checked_features, column_moments, matmul
 from moda_jax.solvers.losses import TYPICAL_CURVATURE, cross_entropy
 from moda_jax.solvers.proximal import Solution, minimise
 from moda_jax.sparse import SparseMatrix
 
 
 class Ridges(NamedTuple):
-    """The precision of a normal prior on each part of an adapter. Infinity holds it fixed."""
+    """The precision of a normal prior on each part of an adapter. Infinity holds it fixed.
+
+    Attributes:
+        scale, bias, weights: One for each problem, or one for all.
+
+    >>> Ridges(jnp.ones((1, 1)), bias=jnp.ones(1), weights=jnp.array([0.1, 1.0])).weights.shape
+    (2,)
+    """
 
     scale: Float[Array, "#heads #problems"]
     bias: Float[Array, "#problems"]
@@ -39,10 +47,29 @@ def fit_adapters(
 ) -> Solution[Adapter]:
     """Minimise the summed cross-entropy plus ridges on the distance from `start`.
 
-    The loss is a sum, so one ridge suits any number of labels: few labels stay near
-    `start`, and many overrule it. `start` has no `weights`. Every array of the result has
-    a last axis of problems, and `outputs` holds each row's logits, whatever its weight.
+    The loss is a sum, so one ridge suits any number of labels: few labels stay near `start`, and
+    many overrule it. Every array of the result has a last axis of problems, and `outputs` holds
+    each row's logits, whatever its weight. There is no reverse mode.
+
+    Args:
+        scores: The instrument's logits under each of its heads.
+        features: Dense or sparse.
+        labels: Each row's class, from 0. One out of range gives NaN, unless it has no weight.
+        row_weights: How many labels each row counts as, in each problem.
+        start: The adapter to stay near. It has no `weights`.
+        ridges: How strongly each of its parts is held there.
+        tolerance, max_steps: As for `minimise`.
+
+    >>> scores, features = jnp.zeros((2, 1, 2)), jnp.array([[-1.0], [1.0]])
+    >>> start, ridges = Adapter(jnp.ones(1), jnp.zeros(2)), Ridges(*jnp.ones((3, 1)))
+    >>> fit = fit_adapters(scores, features, jnp.array([0, 1]), jnp.ones((2, 1)), start, ridges)
+    >>> fit.outputs[..., 0].argmax(1).tolist()
+    [0, 1]
     """
+    if start.weights is not None:
+        raise ValueError("`start` must have no `weights`. Add their logits to `scores` instead.")
+    features = checked_features(features, labels)
+    scores, row_weights = widened(scores), widened(row_weights)
     heads, classes = scores.shape[1:]
     width, problems = features.shape[1], row_weights.shape[1]
     counted = row_weights.max(1) > 0

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from moda_jax.arrays import widened
 from moda_jax.shapes import Array, Float
+from moda_jax.solvers.svd import singular_vectors
 
 
 @jax.jit
@@ -15,9 +16,15 @@ def fit_rotation(
 ) -> Float[Array, "rank width"]:
     """The matrix with orthonormal rows that brings `source @ matrix` closest to `target`.
 
+    Args:
+        source: The rows to turn.
+        target: The same rows in a space that is at least as wide.
+
+    >>> import jax.numpy as jnp
     >>> turn = fit_rotation(jnp.array([[1.0], [2.0]]), jnp.array([[0.0, 1.0], [0.0, 2.0]]))
     >>> abs(turn).round(3).tolist()
     [[0.0, 1.0]]
     """
-    left, _, right = jnp.linalg.svd(source.T @ target, full_matrices=False)
-    return left @ right
+    with jax.default_matmul_precision("highest"):  # A GPU's default keeps ten bits.
+        left, right = singular_vectors(widened(source).T @ widened(target))
+        return left @ right.T

@@ -39,6 +39,7 @@ class TrainingFacts:
     top_words: tuple[tuple[str, ...], ...]
     credit: str = ""
     terms_of_use: str = ""
+    settings: tuple[str, ...] = ()
 
 
 def domain_facts(

@@ -1,20 +1,15 @@
-"""The producer's table and flags, checked."""
+"""The producer's table, checked."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any
 
 import numpy as np
 
-from moda_jax.errors import ModaError, check_at_least, check_choice, check_seed, listed, warn
-from moda_jax.io.files import PathLike
+from moda_jax.errors import ModaError, listed, warn
 from moda_jax.io.tables.columns import Names, split_names, texts_of
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
-from moda_jax.io.term_lists import read_terms
-from moda_jax.models.linear import HeadKind
 from moda_jax.shapes import Int
 from moda_jax.study.label_cells import aligned, cells_of, label_type
 from moda_jax.study.label_slips import check_classes
@@ -28,69 +23,8 @@ from moda_jax.study.names import (
     refuse_identifiers,
 )
 from moda_jax.training.corpus import Corpus
-from moda_jax.training.heads.settings import Technique
-from moda_jax.training.linear.recipes import RECIPES
-from moda_jax.training.options import FusionMode, Options
 
 FEWEST_ROWS = 6
-_DEFAULT_BASE = "FacebookAI/roberta-base"
-
-
-class ModelKind(NamedTuple):
-    """`trainer` is imported when needed. `takes` holds the model's own flags, with defaults."""
-
-    trainer: str
-    takes: dict[str, Any]
-
-
-_WORD_NETWORK = ModelKind(
-    "networks.words:train_words", {"vectors": None, "fusion": "joint", "epochs": None}
-)
-MODELS = {
-    "linear": ModelKind("linear.training:train_linear", {"dsnorm": True, "max_terms": None}),
-    "frozen": ModelKind("networks.encoder:train_frozen", {"dsnorm": True, "base": _DEFAULT_BASE}),
-    "encoder": ModelKind(
-        "networks.encoder:train_encoder", {"base": _DEFAULT_BASE, "fusion": "none", "epochs": None}
-    ),
-    "average": ModelKind(
-        "networks.words:train_words", {"dsnorm": True, "vectors": None, "fusion": "joint"}
-    ),
-    "cnn": _WORD_NETWORK,
-    "bilstm": _WORD_NETWORK,
-}
-
-
-def training_options(
-    model: str = "linear",
-    recipe: str = "best",
-    head: HeadKind = "dsbias",
-    exclude_terms: PathLike | Sequence[str] = (),
-    checkpoints: PathLike | None = None,
-    credit: str = "",
-    terms_of_use: str = "",
-    seed: int = 0,
-    **flags: Any,
-) -> Options:
-    """`flags` are those that only some models take."""
-    check_choice("model", model, MODELS)
-    check_choice("recipe", recipe, RECIPES)
-    check_choice("head", head, get_args(HeadKind))
-    check_seed(seed)
-    own = _own_flags(model, **flags)
-    return Options(
-        model,
-        recipe,
-        Technique(head, own.get("dsnorm", False)),
-        seed,
-        read_terms(exclude_terms),
-        source=Path(own.get("base") or own.get("vectors") or ""),
-        fusion=own.get("fusion", "none"),
-        epochs=own.get("epochs"),
-        max_terms=own.get("max_terms"),
-        credit=credit,
-        terms_of_use=terms_of_use,
-        checkpoints=None if checkpoints is None else Path(checkpoints),
-    )
 
 
 def read_corpus(
@@ -150,26 +84,3 @@ def _without(
     kept = [name for name in classes if label_key(name) not in marks]
     renumbered = [kept.index(name) if name in kept else BLANK for name in classes]
     return kept, np.array([*renumbered, BLANK])[numbers]
-
-
-def _own_flags(model: str, **flags: Any) -> dict[str, Any]:
-    """The model's own flags with their defaults. One that it would ignore is refused."""
-    given = {flag: value for flag, value in flags.items() if value is not None}
-    takes = MODELS[model].takes
-    for flag, value in given.items():
-        if flag not in takes and (flag, value) not in [("dsnorm", False), ("fusion", "none")]:
-            users = listed(name for name, kind in MODELS.items() if flag in kind.takes)
-            raise ModaError(
-                f"--model={model} takes no --{flag}. That is for {users or 'no model'}."
-            )
-    if "vectors" in takes and "vectors" not in given:
-        raise ModaError(
-            f"--model={model} needs --vectors: a file of word vectors, or a Hugging Face encoder "
-            "such as google-bert/bert-base-uncased."
-        )
-    check_choice("fusion", given.get("fusion", "none"), get_args(FusionMode))
-    if (model, given.get("fusion")) == ("average", "fixed"):
-        raise ModaError("--model=average has no encoder to hold fixed. Use --fusion=joint or none.")
-    for flag in ("epochs", "max_terms"):
-        check_at_least(flag, given.get(flag, 1), 1)
-    return takes | given

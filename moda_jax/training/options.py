@@ -26,6 +26,9 @@ class Options:
     source: Path = Path()
     fusion: FusionMode = "none"
     epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    sentence_width: int | None = None
     max_terms: int | None = None
     checkpoints: Path | None = None
     credit: str = ""
@@ -40,6 +43,18 @@ class Options:
     def facts(
         self, chosen: str, chosen_by: str, converged: bool, domains: tuple[DomainFacts, ...]
     ) -> TrainingFacts:
-        head, dsnorm = self.technique
+        head, dsnorm = self.technique[:2]
         how = (self.recipe, head, dsnorm, chosen, chosen_by, converged, self.seed)
-        return TrainingFacts(*how, domains, (), self.credit, self.terms_of_use)
+        return TrainingFacts(*how, domains, (), self.credit, self.terms_of_use, self._settings())
+
+    def _settings(self) -> tuple[str, ...]:
+        technique, rate = self.technique, self.learning_rate or self.technique.learning_rate
+        strength = "ramped" if technique.reversal is None else f"{technique.reversal:g}"
+        adversary = "deep" if technique.deep_adversary else "linear"
+        settings = {
+            f"the producer's own head, {type(technique.own).__name__}": technique.own is not None,
+            f"{adversary} adversary, reversal {strength}": technique.head == "gr",
+            f"batch size {self.batch_size}": self.batch_size is not None,
+            f"learning rate {rate}": rate is not None,
+        }
+        return tuple(setting for setting, applies in settings.items() if applies)

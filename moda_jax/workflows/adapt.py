@@ -92,6 +92,7 @@ def adapt(
     """Adapt a model to the whole of a table, of which a random sample is labelled.
 
     Args:
+        data: A table or its path, or just the texts.
         bundle: A bundle or lexicon, or `None` with `score_columns` or `prediction_column`.
             Adapting always starts from the producer's model, not from an earlier adaptation.
         labels: A filled-in sample, a list of them (one per coder), or one label per row with
@@ -110,6 +111,19 @@ def adapt(
         level: The confidence level of every interval.
         rebuild_vectors: Whether to learn a model's domain vectors again from this table.
         exclude_terms: Words and phrases that the adapted bundle must not gain.
+        score_columns, prediction_column: Another model's probabilities, or its predicted labels.
+        classes: New names for the model's classes, as for `load`.
+        sheet, encoding: For a file: the sheet to read or `"all"`, and an encoding that is not
+            Unicode.
+        text_column: The column of texts, or several to join.
+        label_column: The column of labels.
+        seed: Of every random choice.
+
+    In the folder that `moda demo` leaves:
+
+    >>> result = adapt("bundle", "target.csv", "labels.csv")
+    >>> sorted(result.estimates["shares"]["positive"])[:3]
+    ['estimate', 'high', 'low']
     """
     check_choice("method", method, METHODS)
     check_level(level)

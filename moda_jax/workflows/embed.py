@@ -77,6 +77,16 @@ def embed(
         kernel: KCCA's: `"gaussian"` or `"linear"`.
         ridge: KCCA's, as a multiple of each side's mean eigenvalue.
         generic_words: How many of the first generic words to keep, even if no text has them.
+        alpha, beta: The weights of the generic and of the domain's vectors.
+        sheet, encoding: For a file: the sheet to read or `"all"`, and an encoding that is not
+            Unicode.
+        text_column: The column of texts, or several to join.
+        seed: Of every random choice.
+
+    In the folder that `moda demo` leaves:
+
+    >>> embed("target.csv", "google-bert/bert-base-uncased").words.columns.tolist()
+    ['word', 'texts', 'moved']
     """
     plan = _checked_recipe(recipe, alignment=alignment, alpha=alpha, beta=beta)
     if plan.alignment != "kcca" and (kernel, ridge) != (None, None):

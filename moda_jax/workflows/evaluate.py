@@ -55,6 +55,26 @@ def evaluate(
     `probability_column`, or in `inclusion_probability` if the table has that.
     With `against`, the result gains that model's metrics, McNemar's exact test, and the
     test's power at a significance level of `1 - level`.
+
+    Args:
+        bundle: A `Bundle`, or what `load` takes.
+        data: A table or its path, or just the texts.
+        labels: One label per row, if `data` has no label column.
+        against: A second model to compare with.
+        classes, against_classes: New names for each model's classes, as for `load`.
+        probability_column: Each row's chance of being drawn, if the chances differed.
+        level: The confidence level of every interval.
+        sheet, encoding: For a file: the sheet to read or `"all"`, and an encoding that is not
+            Unicode.
+        text_column: The column of texts, or several to join.
+        label_column: The column of labels.
+        seed: Of every random choice.
+
+    In the folder that `moda demo` leaves:
+
+    >>> accuracy = evaluate("bundle", "truth.csv")["accuracy"]
+    >>> accuracy["low"] < accuracy["estimate"] < accuracy["high"]
+    True
     """
     check_level(level)
     check_seed(seed)

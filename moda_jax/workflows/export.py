@@ -49,11 +49,16 @@ def export(
     """A bundle for other tools, adaptation included.
 
     Args:
+        bundle: A `Bundle`, or what `load` takes.
         format: `"lexicon"` gives a linear bundle as a table of `word` and a weight per class,
             strongest first. A weight is what one occurrence adds to that class's score. The
             intercept and the discounts for repeats and long texts have no place in a lexicon.
             Its last rows, of weight 0, hold the sketches of the texts that the bundle has seen.
             `"transformers"` gives an encoder bundle as the files of a Transformers classifier.
+        classes: New names for the model's classes, as for `load`.
+
+    >>> export("bundle", "lexicon").columns.tolist()
+    ['word', 'negative', 'positive']
     """
     check_choice("format", format, _FORMATS)
     model = load(bundle, classes=classes)

@@ -36,6 +36,9 @@ def load(bundle: BundleLike, *, classes: ClassNames = None) -> Bundle:
             the Hugging Face Hub, perhaps with `@revision`.
         classes: New names for classes, as `{"old": "new"}` or `"old:new,..."`. Naming two or
             more of a lexicon's categories also drops the others.
+
+    >>> load("sentiment", classes={"positive": "good"}).classes
+    ('negative', 'good')
     """
     if isinstance(bundle, Bundle):
         return bundle.renamed(classes)

@@ -37,6 +37,17 @@ def predict(
 
     A row's result does not depend on the other rows. A bundle that was never adapted scores
     with its Base head.
+
+    Args:
+        bundle: A `Bundle`, or what `load` takes.
+        data: A table or its path, or just the texts.
+        classes: New names for the model's classes, as for `load`.
+        sheet, encoding: For a file: the sheet to read or `"all"`, and an encoding that is not
+            Unicode.
+        text_column: The column of texts, or several to join.
+
+    >>> predict("sentiment", ["What a wonderful day!"])["prediction"].tolist()
+    ['positive']
     """
     batches = predict_batches(
         bundle, as_file(data, sheet, encoding), classes=classes, text_column=text_column
@@ -53,7 +64,14 @@ def predict_batches(
     encoding: str | None = None,
     text_column: Names = "text",
 ) -> Iterator[pa.Table]:
-    """As `predict`, but yielding Arrow tables, in memory that does not grow with a file."""
+    """As `predict`, but yielding Arrow tables, in memory that does not grow with a file.
+
+    Args:
+        bundle, data, classes, sheet, encoding, text_column: As for `predict`.
+
+    >>> sum(len(batch) for batch in predict_batches("sentiment", ["Good", "Bad"]))
+    2
+    """
     model, text_columns = load(bundle, classes=classes), split_names(text_column)
     batches = read_batches(as_file(data, sheet, encoding), model.instrument.columns(text_columns))
     return scored(model, batches, text_columns)

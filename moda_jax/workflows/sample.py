@@ -95,12 +95,26 @@ def sample(
     """Draw `n` rows at random, or all of them if there are fewer.
 
     Args:
+        data: A table or its path, or just the texts.
+        n: The number of rows.
         by: Columns whose groups each get the same number of rows, as far as they have them.
         extend: An earlier sample of this table. The result has `n` rows in all, and starts with
             that sample's rows, with their labels and any columns that coders added. Its seed and
             groups are used.
         bundle: A model whose classes become a drop-down when the sample is saved as xlsx.
         id_column: A column of ids, by which the rows of `extend` are found in place of their texts.
+        classes: New names for the model's classes, as for `load`.
+        level: The confidence level of the intervals to expect.
+        sheet, encoding: For a file: the sheet to read or `"all"`, and an encoding that is not
+            Unicode.
+        text_column: The column of texts, or several to join.
+        label_column: The name of the column for coders to fill in.
+        seed: Of every random choice.
+
+    In the folder that `moda demo` leaves:
+
+    >>> len(sample("target.csv", 100).rows)
+    100
     """
     check_level(level)
     check_seed(seed)

@@ -41,6 +41,13 @@ def save(
 
     A file's format is that of its extension. Nothing appears until it is whole. Only an earlier
     output that is just as Moda wrote it is ever replaced.
+
+    Args:
+        result: What a verb returned, or a data frame.
+        path: The file or the folder to write.
+
+    >>> import moda_jax
+    >>> save(moda_jax.predict("sentiment", ["Good", "Bad"]), "scored.csv")
     """
     path = Path(path)
     if isinstance(result, Bundle):

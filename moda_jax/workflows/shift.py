@@ -84,6 +84,7 @@ def shift(
     """Rank the words that two groups use differently, and test each by shuffling the groups.
 
     Args:
+        data: A table or its path.
         vectors: Generic word vectors.
         by: The column of groups.
         groups: The two values to compare, if the column has more.
@@ -92,6 +93,18 @@ def shift(
         shuffles: 999 for `"context"` and 39 for `"psi"`, unless given.
         min_count: The texts, or authors, that must use a word in each group.
         gold: Words that are known to differ, or a file of them, to look for among the `top`.
+        recipe: `"best"` or `"paper"`.
+        top: The number of strongest words to look for `gold` in.
+        sheet, encoding: For a file: the sheet to read or `"all"`, and an encoding that is not
+            Unicode.
+        text_column: The column of texts, or several to join.
+        seed: Of every random choice.
+
+    In the folder that `moda demo` leaves:
+
+    >>> found = shift("truth.csv", "google-bert/bert-base-uncased", by="label", shuffles=99)
+    >>> list(found.summary["groups"])
+    ['negative', 'positive']
     """
     check_choice("recipe", recipe, SCORE_OF_RECIPE)
     score = SCORE_OF_RECIPE[recipe] if score is None else score

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,23 +14,24 @@ from moda_jax.io.bundle_folder import Stored
 from moda_jax.io.files import PathLike, as_file
 from moda_jax.io.tables.columns import Names
 from moda_jax.io.tables.frames import Data
-from moda_jax.models.linear import HeadKind
 from moda_jax.pretrained.hub import Pinned, could_be_on_hub, locate
 from moda_jax.runtime import hosts
 from moda_jax.runtime.checkpoints import Checkpoints, fingerprint
 from moda_jax.runtime.devices import precision
 from moda_jax.study.sketch import Sketch
 from moda_jax.training.corpus import Corpus
-from moda_jax.training.inputs import read_corpus, training_options
+from moda_jax.training.flags import check_used, training_options
+from moda_jax.training.heads.choice import HeadLike
+from moda_jax.training.inputs import read_corpus
 from moda_jax.training.linear.held_out import Cell, train_without_domains
 from moda_jax.workflows.train import trained
 
 
 class SweptBundle(NamedTuple):
-    """A bundle that was tuned and trained without `domain`."""
+    """A bundle that was tuned and trained without `domain`. `head` is as it was given."""
 
     domain: str
-    head: HeadKind
+    head: HeadLike
     dsnorm: bool
     seed: int
     bundle: Bundle
@@ -38,7 +39,7 @@ class SweptBundle(NamedTuple):
 
 def sweep(
     data: Data,
-    techniques: Sequence[tuple[HeadKind, bool | None]] = (("dsbias", None),),
+    techniques: Sequence[tuple[HeadLike, bool | None]] = (("dsbias", None),),
     seeds: Sequence[int] = (0,),
     *,
     held_out: Sequence[str] | None = None,
@@ -57,12 +58,24 @@ def sweep(
     the devices. Other models are trained one at a time, each on all the devices.
 
     Args:
-        techniques: Pairs of `train`'s `head` and `dsnorm`.
+        data: A table or its path.
+        techniques: Pairs of `train`'s `head`, which may be your own, and `dsnorm`.
         held_out: The domains to hold out, if not all.
         checkpoints: A folder for finished work, which a rerun with the same inputs takes up.
         training: `train`'s other keywords, such as `model` and `recipe`.
+        seeds: Each technique is trained with each of these.
+        unlabelled, sheet, encoding, text_column, label_column, domain_column: As for `train`.
+
+    In the folder that `moda demo` leaves:
+
+    >>> [cell.head for cell in sweep("source.csv", [("intercept", False)], recipe="paper")]
+    ['intercept', 'intercept', 'intercept']
     """
-    if "seed" in training or not all(isinstance(each, tuple | list) for each in techniques):
+    if (
+        "seed" in training
+        or not (len(techniques) and len(seeds))
+        or not all(isinstance(each, tuple | list) for each in techniques)
+    ):
         raise ModaError(
             'Give techniques as pairs, such as [("dsbias", True)], and seeds as a list.'
         )
@@ -70,6 +83,7 @@ def sweep(
         training_options(head=head, dsnorm=dsnorm, seed=seed, checkpoints=checkpoints, **training)
         for (head, dsnorm), seed in product(techniques, seeds)
     ]
+    check_used(grid, training)
     data = as_file(data, sheet, encoding)
     corpus = read_corpus(data, None, None, text_column, label_column, domain_column, unlabelled)
     names = corpus.domain_names
@@ -88,14 +102,16 @@ def sweep(
         models = _linear_bundles(corpus, missing)
     else:
         models = (trained(corpus.without(domain), options) for domain, options in missing)
-    for cell, name in zip(cells, saved_as, strict=True):
+    heads = cycle(head for (head, _), _ in product(techniques, seeds))
+    for cell, name, head in zip(cells, saved_as, heads, strict=False):
         if store and cell not in missing:
             bundle = Bundle.restore(Stored.from_arrays(store.load(name)))
         else:
             bundle = next(models)
             if store and hosts.is_first():
                 store.save(name, bundle.stored().as_arrays())
-        yield SweptBundle(names[cell.held_out], *cell.options.technique, cell.options.seed, bundle)
+        domain, options = cell
+        yield SweptBundle(names[domain], head, options.technique.dsnorm, options.seed, bundle)
 
 
 def _linear_bundles(corpus: Corpus, cells: Sequence[Cell]) -> Iterator[Bundle]:
@@ -112,7 +128,10 @@ def _names_of(cells: Sequence[Cell], corpus: Corpus) -> list[str]:
         _version_of(cells[0].options.source),
         precision(),
     )
-    return [fingerprint(inputs, d, replace(options, checkpoints=None)) for d, options in cells]
+    return [
+        fingerprint(inputs, d, replace(each, checkpoints=None), each.technique.code)
+        for d, each in cells
+    ]
 
 
 def _version_of(source: Path) -> object:

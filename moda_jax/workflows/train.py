@@ -9,11 +9,12 @@ from moda_jax.errors import warn
 from moda_jax.io.files import PathLike, as_file
 from moda_jax.io.tables.columns import Names
 from moda_jax.io.tables.frames import Data
-from moda_jax.models.linear import HeadKind
 from moda_jax.pretrained.hub import locate
 from moda_jax.study.sketch import Sketch
 from moda_jax.training.corpus import Corpus
-from moda_jax.training.inputs import MODELS, read_corpus, training_options
+from moda_jax.training.flags import MODELS, check_used, training_options
+from moda_jax.training.heads.choice import Adversary, HeadLike, Reversal
+from moda_jax.training.inputs import read_corpus
 from moda_jax.training.options import FusionMode, Options
 from moda_jax.workflows.load import exported_sketches
 
@@ -25,12 +26,17 @@ def train(
     *,
     model: str = "linear",
     recipe: str = "best",
-    head: HeadKind = "dsbias",
+    head: HeadLike = "dsbias",
     dsnorm: bool | None = None,
     base: PathLike | None = None,
     vectors: PathLike | None = None,
     fusion: FusionMode | None = None,
     epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    reversal: Reversal | None = None,
+    adversary: Adversary | None = None,
+    sentence_width: int | None = None,
     max_terms: int | None = None,
     checkpoints: PathLike | None = None,
     exclude_terms: PathLike | Sequence[str] = (),
@@ -55,25 +61,45 @@ def train(
         model: `"linear"`; a transformer, `"frozen"` or fine-tuned as `"encoder"`; or on word
             vectors, `"average"`, `"cnn"` or `"bilstm"`.
         recipe: `"best"`, or `"paper"` for the features and tuning of the papers.
-        head: `"dsbias"`, `"intercept"` (the paper's Base), `"dr"` or `"gr"`.
+        head: `"dsbias"`, `"intercept"` (the paper's Base), `"dr"` or `"gr"`. Or a technique
+            of your own: a subclass of `Head`, a `partial` of one, or its name as `module:Class`.
         dsnorm: Whether to centre the features in each domain, as is done if they are fixed.
         base: The transformer to start from, as a folder or a name on the Hugging Face Hub.
         vectors: A file of word vectors, or a transformer whose input embeddings serve.
         fusion: `"joint"` mixes domain vectors into the generic ones, `"fixed"` learns only that
             mix and the head, and `"none"` leaves them out.
         epochs: The most epochs that a network trains for.
+        batch_size: The mean number of texts in a network's step.
+        learning_rate: Of a network's layers, or of a DR, GR or own head on fixed features.
+        reversal: The strength of GR's reversed gradient, or `"ramp"` for one that grows from 0.
+        adversary: GR's domain classifier, `"linear"` or `"deep"`. The paper's recipe has a deep
+            one at the strength 1, and ours a linear one with the ramp.
+        sentence_width: The number of features that a CNN or a BiLSTM gives a text (default 300).
         max_terms: The most terms that a linear model keeps, for a smaller bundle.
         checkpoints: A folder where long training saves as it goes, and resumes from.
         exclude_terms: Words and phrases to keep out of the bundle, or a file with one a line.
         unlabelled: The labels that mean no label, such as `-1`. An empty list vouches that every
             label is a class, whatever it looks like.
         credit, terms_of_use: For the model card, which keeps them when the bundle is adapted.
+        sheet, encoding: For a file: the sheet to read or `"all"`, and an encoding that is not
+            Unicode.
+        text_column: The column of texts, or several to join.
+        label_column, domain_column: The columns of labels and of domains.
+        seed: Of every random choice.
+
+    In the folder that `moda demo` leaves:
+
+    >>> train("source.csv").classes
+    ('negative', 'positive')
     """
     own_flags = {"dsnorm": dsnorm, "base": base, "vectors": vectors, "fusion": fusion}
-    own_flags |= {"epochs": epochs, "max_terms": max_terms}
+    own_flags |= {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate}
+    own_flags |= {"reversal": reversal, "adversary": adversary}
+    own_flags |= {"sentence_width": sentence_width, "max_terms": max_terms}
     options = training_options(
         model, recipe, head, exclude_terms, checkpoints, credit, terms_of_use, seed, **own_flags
     )
+    check_used([options], own_flags)
     columns = (text_column, label_column, domain_column)
     data = as_file(data, sheet, encoding)
     corpus = read_corpus(data, labels, domains, *columns, unlabelled, options.fusion != "none")

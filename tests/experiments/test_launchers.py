@@ -79,9 +79,9 @@ CASES = [
     ),
     (
         "paper1.held_out",
-        "",
+        "--techniques=Base,GR,DSNorm,DSBias,experiments.paper1.coral:Coral",
         "technique",
-        7,
+        8,
         lambda r: means(r, "technique").idxmin() == "Most common",
     ),
     (
@@ -134,7 +134,7 @@ CASES = [
         "",
         "comparison",
         2,
-        lambda r: ((r["gain"] == 0) <= (r["p"] == 1)).all() and r["power"].max() < 0.5,
+        lambda r: ((r["gain"] == 0) <= (r["p"] == 1)).all() and {*r["verdict"]} == {"inconclusive"},
     ),
     # The two groups of `TOPICS` differ only by chance.
     ("paper2.alignment", TOPICS, "vectors", 4, lambda r: r["accuracy"].between(0.35, 0.65).all()),
@@ -166,6 +166,17 @@ CASES = [
         2,
         lambda r: r["accuracy"].min() > 0.78,
     ),
+    (
+        "paper2.parts_of_speech",
+        TOPICS,
+        "shift",
+        3,
+        lambda r: (
+            means(r, "words", "distance").sort_values().index.tolist() == ["least", "all", "most"]
+        ),
+    ),
+    ("benchmarks.accelerator", "", "work", 6, lambda r: is_timed(r) and r["gap"].max() < 1e-4),
+    ("benchmarks.derivatives", "", "work", 4, is_timed),
     ("benchmarks.commands", "", "work", 8, is_timed),
     ("benchmarks.encoder", "", "system", 2, lambda r: (r["tokens_a_second"] > 0).sum() == 4),
     (

@@ -43,12 +43,14 @@ def torch_bilstm(params, document):
         weights[f"weight_ih_l0{end}"] = params["states"][name]["kernel"]
         weights[f"weight_hh_l0{end}"] = params["states"][f"{name}_recurrent"].T
         weights[f"bias_ih_l0{end}"] = params["states"][name]["bias"]
-        weights[f"bias_hh_l0{end}"] = torch.zeros(16)
-    lstm = torch.nn.LSTM(5, 4, bidirectional=True)
+        weights[f"bias_hh_l0{end}"] = torch.zeros(16, dtype=document.dtype)
+    lstm = torch.nn.LSTM(5, 4, bidirectional=True, dtype=document.dtype)
     return torch.func.functional_call(lstm, weights, document)[0].amax(0)
 
 
-@pytest.mark.parametrize(("module", "reference"), [(CNN(4), torch_cnn), (BiLSTM(4), torch_bilstm)])
+@pytest.mark.parametrize(
+    ("module", "reference"), [(CNN(4), torch_cnn), (BiLSTM(4, reverse_only=True), torch_bilstm)]
+)
 def test_packed_and_padded_documents_match_pytorch_on_each_alone(module, reference):
     shapes = jax.eval_shape(module.init, jax.random.key(0), VECTORS, SEGMENTS)["params"]
     params = jax.tree.map(lambda like: RNG.normal(size=like.shape).astype(np.float32), shapes)

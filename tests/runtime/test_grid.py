@@ -57,6 +57,16 @@ def test_a_grid_resumes_and_never_takes_up_other_work(tmp_path, turns):
     )
 
 
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float8_e4m3fn, jnp.complex64, bool])
+def test_a_grid_resumes_results_of_any_type(dtype, tmp_path, turns):
+    def typed(_, cell):
+        return jnp.array([cell["rate"], 0]).astype(dtype)
+
+    first, again = (moda_jax.map_grid(typed, GRID, batch=15, checkpoints=tmp_path) for _ in "ab")
+    assert (len(turns), again.dtype, again.shape) == (1, dtype, (3, 5, 2))
+    assert again.tobytes() == first.tobytes()
+
+
 def test_a_sweep_gives_what_train_gives_and_resumes(source, target, tmp_path, turns):
     def swept(rows=source):
         return list(moda_jax.sweep(rows, TECHNIQUES, recipe="paper", checkpoints=tmp_path))
@@ -65,7 +75,8 @@ def test_a_sweep_gives_what_train_gives_and_resumes(source, target, tmp_path, tu
     with pytest.raises(KeyboardInterrupt):
         swept()
     cells = swept()
-    assert len(turns) == len(list(tmp_path.glob("*.safetensors"))) - len(cells)
+    # The one turn that was under way is lost.
+    assert len(turns) == 1 + len(list(tmp_path.glob("*.safetensors"))) - len(cells)
     count = len(turns)
     assert [each[:4] for each in swept()] == [each[:4] for each in cells]
     assert len(turns) == count

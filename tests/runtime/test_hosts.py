@@ -24,9 +24,9 @@ def work(base, folder):
     ]
     assert len(list(moda_jax.sweep(source, recipe="paper", checkpoints=folder / "sweep"))) == 3
     for _ in range(2):  # The second run resumes.
-        bundles.append(
-            moda_jax.train(source, model="encoder", base=base, epochs=1, checkpoints=folder / "run")
-        )
+        # A step of this batch is 8 rows, which every number of devices here divides.
+        options = {"model": "encoder", "base": base, "epochs": 1, "batch_size": 35}
+        bundles.append(moda_jax.train(source, checkpoints=folder / "run", **options))
         hosts.wait_for_all()
     return np.stack([moda_jax.predict(bundle, texts)["p_positive"] for bundle in bundles])
 

@@ -116,15 +116,22 @@ class Network:
         tokens = devices.step_tokens(self.layout.step_tokens)
         shapes = {n: max(1, round(tokens / n)) * len(local) for n in self.layout.row_lengths}
 
-        def run(step: tuple[int, list[Row]]) -> tuple[np.ndarray, np.ndarray]:
+        def start(step: tuple[int, list[Row]]) -> tuple[np.ndarray, Array]:
             packed, held = pack(windows.tokens, step[1], step[0])
-            pooled = _apply(body, params, devices.spread(packed, local, 0))
+            return held, _apply(body, params, devices.spread(packed, local, 0))
+
+        def finish(started: tuple[np.ndarray, Array]) -> tuple[np.ndarray, np.ndarray]:
+            held, pooled = started
             return held[held >= 0], np.asarray(pooled)[held >= 0]
 
-        values = np.zeros((len(texts), self.width), np.float32)
-        # Steps on several threads fill the gaps between each other's kernels.
         steps = tight_steps(windows.tokens.lengths, shapes)
-        for held, pooled in ordered_map(run, steps, None if len(local) == 1 else 1):
+        if devices.on_cpu() and len(local) == 1:
+            # Steps on several threads fill the gaps between each other's kernels.
+            results = ordered_map(lambda step: finish(start(step)), steps)
+        else:
+            results = map(finish, devices.one_ahead(map(start, steps)))
+        values = np.zeros((len(texts), self.width), np.float32)
+        for held, pooled in results:
             np.add.at(values, windows.documents[held], pooled * windows.shares[held, None])
         return Features(values, known.means(), known.lengths)
 
@@ -143,8 +150,8 @@ class Network:
         )
 
 
-def apply_flat(module: nn.Module, params: Mapping[str, Any], *inputs: Any) -> Any:
-    return module.apply({"params": unflatten_dict(dict(params), "/")}, *inputs)
+def apply_flat(module: nn.Module, params: Mapping[str, Any], *inputs: Any, **options: Any) -> Any:
+    return module.apply({"params": unflatten_dict(dict(params), "/")}, *inputs, **options)
 
 
 _apply = jax.jit(apply_flat, static_argnums=0, compiler_options=devices.COMPILER_OPTIONS)

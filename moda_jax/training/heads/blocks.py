@@ -9,9 +9,23 @@ from typing import Any
 
 import jax
 import numpy as np
+from scipy.sparse import issparse, vstack
 
+from moda_jax.runtime import devices
 from moda_jax.runtime.threads import ordered_map
 from moda_jax.shapes import Array, Float
+
+# Packed for a device, with its transpose and its padding, a sparse matrix grows this many times.
+_GROWTH = 3
+
+
+def one_matrix(blocks: list[Any]) -> Any:
+    """Blocks of rows joined for an accelerator, if they fit it, and otherwise left on the host."""
+    is_sparse = issparse(blocks[0])
+    size = sum(_GROWTH * 8 * block.nnz if is_sparse else block.nbytes for block in blocks)
+    if devices.on_cpu() or size > devices.spare_bytes():
+        return BlockMatrix(blocks)
+    return vstack(blocks, "csr") if is_sparse else np.concatenate(blocks)
 
 
 @jax.tree_util.register_static

@@ -6,7 +6,7 @@ from moda_jax.instruments.heads import Heads
 from moda_jax.instruments.networks.network import Network
 from moda_jax.training.corpus import Corpus
 from moda_jax.training.facts import TrainingFacts
-from moda_jax.training.heads.blocks import BlockMatrix
+from moda_jax.training.heads.blocks import one_matrix
 from moda_jax.training.heads.fitting import Fitter
 from moda_jax.training.heads.settings import Setting, Tuning
 from moda_jax.training.heads.tuning import Job, fit_on_all, tune_and_fit
@@ -35,7 +35,7 @@ def train_dense_heads(
     if not rows.all():
         for number, block in enumerate(blocks):
             blocks[number] = (block - mean) @ to_axes
-        tuned = fit_on_all(Fitter(corpus, BlockMatrix(blocks)), _TUNING, tuned, options.seed)
+        tuned = fit_on_all(Fitter(corpus, one_matrix(blocks)), _TUNING, tuned, options.seed)
         blocks.clear()  # JAX's caches would keep them.
     weights, intercepts, anchor = tuned.heads(corpus, np.zeros_like(mean))
     weights = np.tensordot(to_axes, weights, 1)

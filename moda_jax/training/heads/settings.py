@@ -1,18 +1,35 @@
 """What a head is trained with, and what tuning chooses among."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from moda_jax.models.linear import HeadKind
 
+if TYPE_CHECKING:
+    from moda_jax.models.head import Head
+
 
 class Technique(NamedTuple):
+    """A kind of head, and how it is trained.
+
+    Attributes:
+        own: A researcher's own head of that kind, with any numbers of classes and domains.
+        reversal: GR's strength at every step, or `None` for a ramp from 0.
+        learning_rate: Adam's, on fixed features, or `None` for the default.
+    """
+
     head: HeadKind
     dsnorm: bool
+    own: Head | None = None
+    deep_adversary: bool = False
+    reversal: float | None = None
+    learning_rate: float | None = None
 
     @property
     def convex(self) -> bool:
-        return self.head in ("dsbias", "intercept")
+        return self.own is None and self.head in ("dsbias", "intercept")
 
     @property
     def needs_target(self) -> bool:
@@ -20,17 +37,26 @@ class Technique(NamedTuple):
         return self.dsnorm or self.head == "dsbias"
 
     @property
-    def heads(self) -> tuple["Technique", ...]:
+    def heads(self) -> tuple[Technique, ...]:
         """The heads that a bundle holds: this, after a Base head if it cannot score alone."""
         return (BASE, self) if self.needs_target else (self,)
 
     @property
-    def tuned_as(self) -> "Technique":
-        """DR and GR take the penalty of the convex head nearest to them, which is far quicker."""
-        return (
-            self
-            if self.convex
-            else self._replace(head="dsbias" if self.head == "dr" else "intercept")
+    def tuned_as(self) -> Technique:
+        """The nearest convex technique. Its penalty serves this one, and is far quicker to tune."""
+        return Technique("dsbias" if self.head in ("dsbias", "dr") else "intercept", self.dsnorm)
+
+    @property
+    def code(self) -> str | None:
+        """A hash of what the researcher's own head computes, which its `repr` leaves out."""
+        return None if self.own is None else self.own.name
+
+    def module(self, classes: int, domains: int) -> Head:
+        from moda_jax.models.head import Head  # Flax is slow to import.
+
+        head = self.own or Head(classes, domains, self.head)
+        return head.clone(
+            num_classes=classes, num_domains=domains, deep_adversary=self.deep_adversary
         )
 
 

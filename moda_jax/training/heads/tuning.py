@@ -45,7 +45,7 @@ class Tuned(NamedTuple):
     def heads(self, corpus: Corpus, mean: Float[np.ndarray, " features"]) -> Heads:
         weights = np.stack([fit.weights for fit in self.fits], 1)
         intercepts = np.stack([fit.intercept for fit in self.fits])
-        head, dsnorm = self.technique
+        head, dsnorm = self.technique[:2]
         counts = corpus.label_counts().sum(0)
         return anchored(weights, intercepts, head, counts, mean if dsnorm else None)
 
@@ -130,10 +130,10 @@ def tune_and_fit(
         measures = ((technique, rows), (technique.heads[0], domains), (technique, domains))
         reported.append([_Trial(head, setting, folds, seed) for head, folds in measures])
     unmeasured = [trial for trial in chain(*reported) if for_card and trial not in correct]
-    # DR and GR each have a compiled program of their own, so their fits go together.
-    trials = sorted(
-        dict.fromkeys(chain(*finals, unmeasured)), key=lambda t: (t.technique.convex, t.technique)
-    )
+    trials = list(dict.fromkeys(chain(*finals, unmeasured)))
+    # Each technique that is not convex has a compiled program of its own, so its fits go together.
+    order = [trial.technique for trial in trials]
+    trials.sort(key=lambda trial: (trial.technique.convex, order.index(trial.technique)))
     problems = [problem for trial in trials for problem in trial.problems]
     fits, fitted = fitter.fit(problems, plan.final_tolerance, "Training"), {}
     for trial in trials:

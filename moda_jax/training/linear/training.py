@@ -68,7 +68,7 @@ def _tuned(
 def _on_all(
     corpus: Corpus, featuriser: Featuriser, tuned: Tuned, tuning: Tuning, seed: int
 ) -> tuple[Float[np.ndarray, " terms"], Tuned]:
-    from moda_jax.training.heads.blocks import BlockMatrix
+    from moda_jax.training.heads.blocks import one_matrix
     from moda_jax.training.heads.fitting import Fitter
     from moda_jax.training.heads.tuning import fit_on_all
 
@@ -76,7 +76,7 @@ def _on_all(
     mean, factors = mean_row(blocks), np.ones(len(featuriser.vocabulary))
     if tuned.setting.by_evidence:
         factors /= term_evidence(map(presence_of, blocks), corpus, corpus.labels >= 0)
-    tuned = fit_on_all(Fitter(corpus, BlockMatrix(blocks), lambda _: factors), tuning, tuned, seed)
+    tuned = fit_on_all(Fitter(corpus, one_matrix(blocks), lambda _: factors), tuning, tuned, seed)
     blocks.clear()  # JAX's caches would keep them.
     return mean, tuned
 

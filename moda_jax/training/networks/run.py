@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from moda_jax.instruments.networks.network import Network, Params, initial_params
-from moda_jax.models.head import Head
+from moda_jax.models.head import Head, Rows
 from moda_jax.runtime import devices
 from moda_jax.shapes import Bool, Float
 from moda_jax.solvers import descent
 from moda_jax.training.corpus import Corpus
 from moda_jax.training.networks.steps import Classifier, Steps, take_steps
+from moda_jax.training.options import Options
 from moda_jax.transforms import label_frequencies
 
 # Alpha and beta are two numbers near 1, where a rate that suits a matrix would leave them.
@@ -26,7 +29,7 @@ class Schedule:
     """`batch` is the mean number of windows in a step. Layers that start fresh take `new_rate`.
 
     Training ends early after `patience` epochs with no gain. With `decay`, the rates rise for a
-    moment and then fall to zero.
+    moment and then fall to zero. `reversal` is GR's strength, or `None` for a bounded ramp.
     """
 
     epochs: int
@@ -35,6 +38,19 @@ class Schedule:
     new_rate: float
     decay: bool
     patience: int = 2
+    reversal: float | None = None
+
+    def with_options(self, options: Options) -> Schedule:
+        """The producer's learning rate replaces `rate`, and `new_rate` keeps its ratio to that."""
+        rate = options.learning_rate or self.rate
+        return replace(
+            self,
+            epochs=options.epochs or self.epochs,
+            batch=options.batch_size or self.batch,
+            rate=rate,
+            new_rate=self.new_rate * (rate / self.rate),
+            reversal=options.technique.reversal,
+        )
 
 
 @dataclass(frozen=True)
@@ -115,11 +131,15 @@ class Run:
             # Waiting here lets the next batch be packed while the devices work on the last.
             state = take_steps(
                 *(body, self.classifier, schedule.decay, jax.block_until_ready(state), fixed),
-                *(self.rates, self.frequencies, batches, progress.astype(np.float32), len(taken)),
+                *(self.rates, schedule.reversal, self.frequencies, batches),
+                *(progress.astype(np.float32), len(taken)),
             )
             done += len(taken)
             yield state, done, len(plan)
 
 
-def example_inputs(network: Network, head: Head) -> tuple[np.ndarray, ...]:
-    return np.zeros((1, network.width)), np.zeros(1, int), np.ones((1, head.num_classes))
+def example_inputs(network: Network, head: Head) -> tuple[Any, ...]:
+    """What a `Classifier` takes in training, for one row."""
+    first: Any = np.zeros(1, int)
+    rows = Rows(jnp.zeros((1, network.width)), first, first, jnp.ones(1))
+    return rows, np.ones((head.num_domains, head.num_classes))

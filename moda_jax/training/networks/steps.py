@@ -14,10 +14,11 @@ from flax import linen as nn
 
 from moda_jax.arrow import in_batches
 from moda_jax.instruments.networks.network import Network, Params, apply_flat
-from moda_jax.models.head import Head, HeadOutput
+from moda_jax.models.head import Head, HeadOutput, Rows
 from moda_jax.models.packed import Packed
 from moda_jax.runtime import devices
-from moda_jax.shapes import Array, Bool, Float, Int, UInt32
+from moda_jax.runtime.progress import say
+from moda_jax.shapes import Array, ArrayLike, Bool, Float, Int, UInt32
 from moda_jax.solvers.descent import State, descend
 from moda_jax.solvers.gradient import reversal_strength
 from moda_jax.solvers.losses import cross_entropy
@@ -43,23 +44,34 @@ class Classifier(nn.Module):
 
     head: Head
 
-    @nn.compact
+    def setup(self) -> None:
+        self.base = Head(self.head.num_classes, self.head.num_domains, "intercept")
+
     def __call__(
+        self, rows: Rows, frequencies: Float[Array, "domains classes"], reversal: ArrayLike = 1.0
+    ) -> tuple[list[HeadOutput], ArrayLike]:
+        """Each head's output in training, and the last one's extra loss."""
+        last, extra = self.head.training_step(rows, frequencies, reversal)
+        return [*self._beside(rows.features, rows.domains), last], extra
+
+    def outputs(
         self,
         features: Float[Array, "rows width"],
         domains: Int[Array, " rows"],
         frequencies: Float[Array, "domains classes"],
-        reversal: Float[Array, ""] | float = 1.0,
     ) -> list[HeadOutput]:
-        last = self.head(features, domains, frequencies, reversal)
-        if self.head.kind != "dsbias":
-            return [last]
-        base = Head(self.head.num_classes, self.head.num_domains, "intercept", name="base")
-        return [base(jax.lax.stop_gradient(features), domains), last]
+        return [*self._beside(features, domains), self.head(features, domains, frequencies)]
+
+    def _beside(self, features: Array, domains: Array) -> list[HeadOutput]:
+        is_needed = self.head.kind == "dsbias"
+        return [self.base(jax.lax.stop_gradient(features), domains)] if is_needed else []
 
 
 class Steps:
-    """A step holds a fixed number of tokens, whatever the devices that share it."""
+    """A step holds a fixed number of tokens: about `batch` windows, in rows that the devices share.
+
+    `shape` is its number of parts, which are differentiated in turn, and the rows of each.
+    """
 
     def __init__(
         self, network: Network, corpus: Corpus, row_weights: Float[np.ndarray, " rows"], batch: int
@@ -77,13 +89,17 @@ class Steps:
 
         count = len(self.weights)
         tokens = min(batch, count) * len(self.windows.tokens.values) / max(count, 1)
-        self._rows = max(1, round(tokens / self.length))
-        part_tokens = _PART_SIZE * devices.step_tokens(layout.step_tokens) * jax.device_count()
-        parts = math.ceil(self._rows * self.length / part_tokens)
-        self._shape = (
-            parts,
-            math.ceil(self._rows / parts / jax.device_count()) * jax.device_count(),
-        )
+        wanted, sharers = max(1, round(tokens / self.length)), jax.device_count()
+        part_tokens = _PART_SIZE * devices.step_tokens(layout.step_tokens) * sharers
+        parts = math.ceil(wanted * self.length / part_tokens)
+        # The step grows or shrinks a little, so that no device is given an empty row.
+        self.shape = parts, max(1, round(wanted / parts / sharers)) * sharers
+        self._rows = math.prod(self.shape)
+        if self._rows > 1.5 * wanted:
+            say(
+                f"Each of the {sharers} devices needs a row of texts, so a step holds about "
+                f"{batch * self._rows // wanted:,} and not {batch:,}. More epochs may then help."
+            )
         self.per_call = math.ceil(_CALL_SIZE * layout.step_tokens / (self._rows * self.length))
 
     def epoch(self, rows: Bool[np.ndarray, " rows"], seed: Sequence[int]) -> list[list[Row]]:
@@ -96,7 +112,7 @@ class Steps:
         self, steps: Sequence[list[Row]], first: int, seed: Sequence[int], scale: float
     ) -> Batch:
         """`per_call` steps from step number `first`, filled up with empty rows."""
-        size = math.prod(self._shape)
+        size = self._rows
         rows: list[Row] = [[] for _ in range(self.per_call * size)]
         seeds = np.zeros((self.per_call, size), np.uint32)
         for number, step in enumerate(steps):
@@ -113,7 +129,7 @@ class Steps:
             (scale * self.weights[held] * (held >= 0)).astype(np.float32),
         )
         return jax.tree.map(
-            lambda values: values.reshape(self.per_call, *self._shape, *values.shape[1:]),
+            lambda values: values.reshape(self.per_call, *self.shape, *values.shape[1:]),
             Batch(*batch),
         )
 
@@ -135,6 +151,7 @@ def take_steps(
     state: State,
     fixed: Params,
     rates: dict[str, float],
+    reversal: float | None,
     frequencies: Float[Array, "domains classes"],
     batches: Batch,
     progress: Float[Array, " steps"],
@@ -146,23 +163,32 @@ def take_steps(
         params = fixed | params
         features = apply_flat(body, under("body/", params), batch.packed, batch.seeds)
         domains, weights = batch.domains.ravel(), batch.weights.reshape(-1, 1)
-        inputs = (features.reshape(len(domains), -1), domains, frequencies)
-        heads = partial(apply_flat, classifier, under("classifier/", params), *inputs)
+        share = weights.sum()  # This part's, of the step.
+        rows = Rows(
+            features.reshape(len(domains), -1),
+            batch.labels.ravel(),
+            domains,
+            weights[:, 0] / jnp.maximum(share, 1e-9),
+        )
+        rngs = {"dropout": jax.random.key(batch.seeds[0])}
+        heads = partial(apply_flat, classifier, under("classifier/", params), rows, rngs=rngs)
 
         def loss_of(logits: Array, truth: Array) -> Array:
             return cross_entropy(logits[..., None], truth, weights)[0]
 
-        outputs, adversary = heads(0.0), 0.0
+        (outputs, extra), adversary = heads(frequencies, 0.0), 0.0
         if outputs[-1].domain_logits is not None and len(frequencies) > 1:
-            # Once the adversary is at chance, nothing is left to hide. Pushing its loss further
-            # has no bound, and would wreck the features.
-            shares = jax.ops.segment_sum(weights[:, 0], domains, len(frequencies))
-            chance = -jax.scipy.special.xlogy(shares, shares / (shares.sum() + 1e-9)).sum()
-            is_ahead = loss_of(outputs[-1].domain_logits, domains) < chance
-            opposed = heads(is_ahead * _MOST_REVERSAL * reversal_strength(progress))
-            adversary = loss_of(opposed[-1].domain_logits, domains)
-        return jnp.asarray(adversary) + sum(
-            loss_of(each.logits, batch.labels.ravel()) for each in outputs
+            strength = reversal
+            if strength is None:
+                # Once the adversary is at chance, nothing is left to hide. Pushing its loss further
+                # has no bound, and would wreck the features.
+                shares = jax.ops.segment_sum(weights[:, 0], domains, len(frequencies))
+                chance = -jax.scipy.special.xlogy(shares, shares / (shares.sum() + 1e-9)).sum()
+                is_ahead = loss_of(outputs[-1].domain_logits, domains) < chance
+                strength = is_ahead * _MOST_REVERSAL * reversal_strength(progress)
+            adversary = loss_of(heads(frequencies, strength)[0][-1].domain_logits, domains)
+        return (
+            adversary + share * extra + sum(loss_of(each.logits, rows.labels) for each in outputs)
         )
 
     def rates_at(progress: Array) -> Params:

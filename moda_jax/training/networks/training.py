@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +14,6 @@ import numpy as np
 from moda_jax.errors import ModaError
 from moda_jax.instruments.heads import Heads
 from moda_jax.instruments.networks.network import Network, Params, apply_flat
-from moda_jax.models.head import Head
 from moda_jax.runtime import devices
 from moda_jax.runtime.checkpoints import Checkpoints, SaveTimer, fingerprint
 from moda_jax.runtime.progress import duration, say, track
@@ -61,19 +61,22 @@ def train_network(
     `new` tells the body's parameters that are not pretrained. With `only_fusion`, nothing else
     learns but alpha, beta and the head.
     """
-    schedule = replace(schedule, epochs=options.epochs or schedule.epochs)
-    head = Head(len(corpus.classes), len(corpus.domain_names), options.technique.head)
+    schedule = schedule.with_options(options)
+    head = options.technique.module(len(corpus.classes), len(corpus.domain_names))
     run = Run.of(
         network, corpus, head, schedule, seed=options.seed, new=new, only_fusion=only_fusion
     )
     best = _best_epoch(run, corpus, options)
     if not np.isfinite(best.best_loss):
-        raise ModaError("Training diverged. Check that the model it starts from holds no NaN.")
+        raise ModaError(
+            "Training diverged. Lower --learning_rate, and check that the model it starts from "
+            "holds no NaN."
+        )
 
     params = run.params | best.best_params
-    outputs = apply_flat(
-        run.classifier, under("classifier/", params), *example_inputs(network, head)
-    )
+    example, frequencies = example_inputs(network, head)
+    inputs = example.features, example.domains, frequencies
+    outputs = _outputs(run.classifier, under("classifier/", params), *inputs)
     weights = np.stack([output.weights for output in outputs], 1)
     intercepts = np.stack([output.intercept for output in outputs])
     heads = anchored(weights, intercepts, head.kind, corpus.label_counts().sum(0))
@@ -98,6 +101,7 @@ def _best_epoch(run: Run, corpus: Corpus, options: Options) -> _Position:
         windows = run.steps.windows
         data = (windows.tokens.values, windows.tokens.offsets, corpus.labels, corpus.domains)
         how = (run.network.body, run.classifier, schedule, run.rates, devices.precision())
+        how += (run.steps.shape, options.technique.code)
         name = fingerprint(data, split.train, run.params, how, options.seed)
         checkpoints = Checkpoints(options.checkpoints)
         if saved := checkpoints.load_tree(name, (state, at)):
@@ -136,7 +140,7 @@ def _validated(
     return at._replace(epoch=at.epoch + 1, step=0)
 
 
-_outputs = jax.jit(apply_flat, static_argnums=0)
+_outputs = jax.jit(partial(apply_flat, method="outputs"), static_argnums=0)
 
 
 def _time_announcer(epochs: int) -> Callable[[Any, float], None]:

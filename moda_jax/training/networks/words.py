@@ -15,7 +15,7 @@ from moda_jax.instruments.words import (
     fusion_params,
     word_network,
 )
-from moda_jax.models.words import SentenceEncoder
+from moda_jax.models.words import SENTENCE_WIDTH, SentenceEncoder
 from moda_jax.text.copies import first_copies, text_keys
 from moda_jax.text.features import TextRules, learn_featuriser
 from moda_jax.text.selection import is_excluded
@@ -64,7 +64,8 @@ def train_words(corpus: Corpus, options: Options) -> tuple[Words, TrainingFacts]
 
 def untrained_network(words: pa.Array, given: Params, options: Options) -> Network:
     encoder = cast(SentenceEncoder, options.model)
-    network = word_network(encoder, words, given, _INPUT_DROPOUT[options.recipe])
+    rate, width = _INPUT_DROPOUT[options.recipe], options.sentence_width or SENTENCE_WIDTH
+    network = word_network(encoder, words, given, rate, sentence_width=width)
     return replace(network, params=initial_params(network.body, options.seed, given, EXAMPLE))
 
 
