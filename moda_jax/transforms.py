@@ -52,6 +52,10 @@ def label_frequencies(
     """
     ids, count = domain_ids(domains, num_domains, jnp.size(labels))
     weights = jnp.ones(len(ids)) if weights is None else widened(weights)
+    if not jnp.shape(labels) == weights.shape == ids.shape:
+        raise ValueError(
+            "`labels` and `weights` must each have one axis, with a value for each row."
+        )
     members = jax.nn.one_hot(whole_numbers(labels), num_classes, dtype=weights.dtype)
     totals = jax.ops.segment_sum(members * weights[:, None], ids, count)
     is_counted = in_range(labels, num_classes) & in_range(ids, count) & (weights > 0)
@@ -115,7 +119,7 @@ def dsbias(
     """
     row_axes = min(1, logits.ndim - 1) if domains is None else jnp.ndim(domains)
     row, own = logits.shape[row_axes:], frequencies.shape[domains is not None :]
-    if not own or own != row[: len(own)]:
+    if not own or own != row[: len(own)] or not _fits(domains, logits):
         raise _mismatch("frequencies", frequencies, logits, domains)
     bias = _per_row(jnp.log(widened(frequencies)), domains)
     bias = jnp.expand_dims(bias, range(bias.ndim, bias.ndim + len(row) - len(own)))
@@ -168,11 +172,10 @@ def dsnorm(
     >>> dsnorm(jnp.array([[1.0], [3.0]]), jnp.array([2.0])).tolist()
     [[-1.0], [1.0]]
     """
-    axes = len(features.shape)
-    fits = (
-        means.ndim < max(axes, 2) if domains is None else means.ndim - 1 == axes - jnp.ndim(domains)
-    )
-    if not fits:
+    row_axes = min(1, len(features.shape) - 1) if domains is None else jnp.ndim(domains)
+    row, own = features.shape[row_axes:], means.shape[domains is not None :]
+    has_axes = len(own) <= len(row) if domains is None else len(own) == len(row)
+    if not (has_axes and own[-1:] in ((), row[-1:]) and _fits(domains, features)):
         raise _mismatch("means", means, features, domains)
     if isinstance(features, jax.Array):
         centred = widened(features) - _per_row(means, domains)
@@ -217,6 +220,10 @@ def domain_ids(
     if jnp.shape(domains) != (rows,):
         raise ValueError(f"`domains` has the shape {jnp.shape(domains)}, for {rows} rows.")
     return whole_numbers(domains), num_domains
+
+
+def _fits(domains: ArrayLike | None, rows: Any) -> bool:
+    return domains is None or jnp.shape(domains) == rows.shape[: jnp.ndim(domains)]
 
 
 def _per_row(values: Array, domains: ArrayLike | None) -> Array:

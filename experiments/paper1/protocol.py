@@ -34,7 +34,8 @@ def techniques(*names: str) -> dict[tuple[str, bool], str]:
     for name in names or TECHNIQUES.value or _ALL:
         if ":" in name:
             own = name.removeprefix("DSNorm+")
-            chosen[own, own != name] = name.replace(own, own.rpartition(":")[2])
+            short = name.replace(own, own.rpartition(":")[2])
+            chosen[own, own != name] = name if short in (*_ALL, *chosen.values()) else short
         else:
             check_choice("techniques", name, [*_ALL, "module:Class"])
             chosen[_ALL[name]] = name

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any, NamedTuple, get_args
 
 import jax
@@ -10,9 +11,9 @@ from flax import linen as nn
 
 from moda_jax.arrays import rows_at
 from moda_jax.models.linear import HeadKind
-from moda_jax.shapes import Array, ArrayLike, Float, Int
+from moda_jax.shapes import Array, ArrayLike, Bool, Float, Int
 from moda_jax.sparse import SparseMatrix
-from moda_jax.transforms import CentredMatrix, dsbias, reverse_gradient
+from moda_jax.transforms import CentredMatrix, domain_means, dsbias, dsnorm, reverse_gradient
 
 
 class HeadOutput(NamedTuple):
@@ -82,6 +83,13 @@ class Head(nn.Module):
     kind: HeadKind = "dsbias"
     hidden: int = 64
     deep_adversary: bool = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        # A dataclass would pass over the value, and keep its parent's default.
+        if bare := {*vars(cls)} & {*cls.__dataclass_fields__} - {*inspect.get_annotations(cls)}:
+            name = bare.pop()
+            raise TypeError(f"{cls.__name__}.{name} needs a type, as in `kind: str = 'dr'`.")
+        super().__init_subclass__(**options)
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(HeadKind):
@@ -175,3 +183,21 @@ class Head(nn.Module):
         if isinstance(features, jax.Array):
             features = reverse_gradient(features, reversal)
         return features @ (reverse_gradient(shared, reversal) @ last) + intercept
+
+
+def reduced_logits(
+    kind: HeadKind, output: HeadOutput, features: Any, domains: Array, frequencies: Array
+) -> Float[Array, "rows classes"]:
+    """The logits of the linear classifier that a head reduces to, as a bundle gives them."""
+    logits = features @ output.weights + output.intercept
+    return dsbias(logits, frequencies, domains) if kind == "dsbias" else logits
+
+
+def is_reducible(
+    kind: HeadKind, output: HeadOutput, features: Any, domains: Array, frequencies: Array
+) -> Bool[Array, ""]:
+    """Whether those are the head's own logits, but for the constant that DR adds in each domain."""
+    gaps = output.logits - reduced_logits(kind, output, features, domains, frequencies)
+    if kind == "dr":
+        gaps = dsnorm(gaps, domain_means(gaps, domains, len(frequencies)), domains)
+    return abs(gaps).max() <= 0.02 * (1 + abs(output.logits).max())

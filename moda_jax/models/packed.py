@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from moda_jax.arrays import nan_unless, widened
+from moda_jax.arrays import nan_unless, whole_numbers, widened
 from moda_jax.shapes import Array, Bool, Float, Int
 
 
@@ -36,11 +36,14 @@ class Packed(NamedTuple):
 
         Args:
             input_ids: The tokens, padded on either side.
-            attention_mask: 1 on tokens, and 0 on padding.
+            attention_mask: 1 on tokens, and 0 on padding. With other values, a model gives NaN.
         """
-        is_token = jnp.asarray(attention_mask) > 0
-        places = jnp.maximum(is_token.cumsum(-1) - 1, 0)
-        return Packed(jnp.where(is_token, input_ids, 0), is_token.astype(int) - 1, places)
+        if jnp.shape(input_ids) != jnp.shape(attention_mask):
+            raise ValueError("`input_ids` and `attention_mask` must have one shape.")
+        is_token = jnp.asarray(attention_mask) != 0
+        is_mask = (is_token == attention_mask).all(-1, keepdims=True)
+        tokens = jnp.where(is_mask, jnp.where(is_token, whole_numbers(input_ids), 0), -1)
+        return Packed(tokens, is_token.astype(int) - 1, jnp.maximum(is_token.cumsum(-1) - 1, 0))
 
     @property
     def slots(self) -> int:
@@ -62,12 +65,14 @@ def checked(
 ) -> Float[Array, "rows slots width"]:
     """NaN for a row whose documents are more than its slots, or not numbered in order from 0.
 
-    An attention mask that is given as `segments` is such a row.
+    An attention mask that is given as `segments` is such a row, unless it is padded on the left:
+    it then reads as two documents.
     """
     if not jnp.issubdtype(jnp.result_type(segments), jnp.signedinteger):
         raise TypeError("`segments` must be signed integers. For a mask, see `Packed.from_mask`.")
-    steps = jnp.diff(jax.lax.cummax(jnp.maximum(segments, -1), 1), prepend=-1)
-    is_valid = ((steps <= 1) & (segments < pooled.shape[1])).all(1)
+    latest = jax.lax.cummax(jnp.maximum(segments, -1), 1)
+    in_order = (jnp.diff(latest, prepend=-1) <= 1) & ((segments == latest) | (segments < 0))
+    is_valid = (in_order & (segments < pooled.shape[1])).all(1)
     return nan_unless(is_valid[:, None, None], pooled)
 
 

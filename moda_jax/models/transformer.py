@@ -109,7 +109,7 @@ class Transformer(nn.Module):
                 queried, bias = members.argmax(-1), _bias(members)
             layer = _Layer(config, self.precision, name=f"layer_{number}")
             states = layer(states, bias, queried, fold_in(seeds, number))
-        return checked(states, segments) if first_only else states
+        return checked(states, segments)
 
 
 class Encoder(nn.Module):

@@ -52,6 +52,14 @@ def map_grid(
     if words := [name for name, values in columns.items() if values.dtype.kind not in "biuf"]:
         raise ModaError(f"The axes {listed(words)} are not numbers. Give positions in a list.")
 
+    for values in jax.tree.leaves((columns, shared)):
+        is_whole = isinstance(values, np.ndarray) and values.dtype.kind in "iu"
+        if (
+            is_whole
+            and (values.astype(jax.dtypes.canonicalize_dtype(values.dtype)) != values).any()
+        ):
+            raise ModaError("A whole number is too large for 32 bits. Set JAX_ENABLE_X64=1.")
+
     def at(places: int | range) -> dict[str, Any]:
         return {name: values[places] for name, values in columns.items()}
 

@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import optax
 
 from moda_jax.arrays import nan_unless, varying_like, whole_numbers, widened
-from moda_jax.models.head import Head, HeadOutput, Rows
+from moda_jax.models.head import Head, Rows, is_reducible, reduced_logits
 from moda_jax.models.linear import LinearFit
 from moda_jax.shapes import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from moda_jax.solvers.logistic import checked_features, weighted_frequencies
 from moda_jax.solvers.losses import cross_entropy
 from moda_jax.sparse import SparseMatrix
-from moda_jax.transforms import domain_means, dsbias, dsnorm
+from moda_jax.transforms import domain_means, dsnorm
 
 LEARNING_RATE = 0.05
 
@@ -61,7 +61,8 @@ def fit_head(
 
     The result holds one problem. A row of weight zero is scored as a bundle would score it: with
     untransformed features, and without DR's network if its domain has no training rows. A fixed
-    schedule has no stopping test, so `converged` says only that training stayed finite.
+    schedule has no stopping test, so `converged` says only that training stayed finite. The
+    result is NaN if the head's logits do not follow from its weights, its intercept and its kind.
 
     Args:
         key: Draws the first parameters, and feeds the head's `dropout` stream.
@@ -80,6 +81,7 @@ def fit_head(
     features = checked_features(features, labels)
     labels, domains = whole_numbers(labels), whole_numbers(domains)
     row_weights = jnp.ones(len(labels)) if row_weights is None else widened(row_weights)
+    row_weights = row_weights.reshape(len(labels))
     shares = (row_weights / row_weights.sum())[:, None]
     if frequencies is None:
         sizes = (labels, head.num_classes, domains, head.num_domains)
@@ -94,17 +96,18 @@ def fit_head(
     given = given * kept.T if isinstance(given, jax.Array) else _Masked(given, kept[:, 0])
     inputs = Rows(given, labels, domains, shares[:, 0]), frequencies
 
-    def objectives(params: Any, step: ArrayLike) -> tuple[Array, tuple[Array, HeadOutput]]:
+    def objectives(params: Any, step: ArrayLike) -> tuple[Array, Array]:
         strength = reversal_strength(step / steps) if reversal is None else reversal
         rngs = {"dropout": jax.random.fold_in(key, step)}
-        found: Any = head.apply(params, *inputs, strength, method="training_step", rngs=rngs)
+        variables = constants | params
+        found: Any = head.apply(variables, *inputs, strength, method="training_step", rngs=rngs)
         output, extra = found
         objective = cross_entropy(output.logits[..., None], labels, shares)[0] + extra
         objective += (l1 * abs(output.weights) + l2 * output.weights**2 / 2).sum()
         adversary = 0.0
         if output.domain_logits is not None and head.num_domains > 1:
             adversary = cross_entropy(output.domain_logits[..., None], domains, shares)[0]
-        return objective + adversary, (objective, output)
+        return objective + adversary, objective
 
     schedule = optax.cosine_decay_schedule(1.0, steps)
     # `eps_root` keeps derivatives through the training finite where a gradient is zero.
@@ -116,19 +119,19 @@ def fit_head(
         updates, optimiser_state = optimiser.update(gradients, optimiser_state)
         return (optax.apply_updates(params, updates), optimiser_state), None
 
-    params = head.init(key, *inputs, method="training_step")
-    params = optax.tree.cast(params, jnp.result_type(float))
+    constants = dict(head.init(key, *inputs, method="training_step"))
+    params = {"params": optax.tree.cast(constants.pop("params"), jnp.result_type(float))}
     start = varying_like(
         (params, optimiser.init(params)), key, inputs, l1, l2, learning_rate, reversal
     )
     (params, _), _ = jax.lax.scan(step, start, jnp.arange(steps))
-    _, (objective, output) = objectives(params, steps)
+    objective = objectives(params, steps)[1]
 
-    weights = output.weights * kept
-    unseen = given @ weights + output.intercept
-    unseen = dsbias(unseen, frequencies, domains) if head.kind == "dsbias" else unseen
+    output: Any = head.apply(constants | params, given, domains, frequencies)
+    scoring = head.kind, output, given, domains, jnp.asarray(frequencies)
     is_seen = jax.ops.segment_sum(row_weights, domains, head.num_domains)[domains] > 0
-    seen: Any = head.apply(params, given, domains, frequencies)
-    logits = jnp.where(is_seen[:, None], seen.logits, unseen)
-    fit = (weights, output.intercept, logits, objective, steps, jnp.isfinite(objective))
+    logits = jnp.where(is_seen[:, None], output.logits, reduced_logits(*scoring))
+    found = output.weights * kept, output.intercept, logits, objective
+    found = nan_unless(is_reducible(*scoring), found)
+    fit = (*found, steps, jnp.isfinite(found[-1]))
     return LinearFit(*(jnp.asarray(part)[..., None] for part in fit))

@@ -103,13 +103,15 @@ def fit_logistic(
     # as any other, and would set the length of every step. A ridge evens this out by itself.
     stiff = None
     if has_l1:
-        lengths = centred(row_sums(features)[:, None, None])
+        lengths = centred(jnp.broadcast_to(row_sums(features)[:, None, None], (rows, 1, problems)))
         lengths /= jnp.sqrt(rows * (lengths**2).sum(0)) + 1e-30
         stiff = STEEPEST_CURVATURE**0.5 * matmul(features.T, lengths)
 
     if frequencies is None:
         counted = partial(weighted_frequencies, labels, num_classes, domains, num_domains)
         frequencies = jax.vmap(counted, in_axes=1, out_axes=2)(row_weights)
+    if jnp.shape(frequencies)[:2] != (num_domains, num_classes):
+        raise ValueError(f"`frequencies` must be {num_domains} domains by {num_classes} classes.")
     frequencies = jnp.where(use_dsbias, jnp.reshape(frequencies, (num_domains, num_classes, -1)), 1)
     frequencies = jnp.broadcast_to(frequencies, (num_domains, num_classes, problems))
     offset = dsbias(jnp.zeros((rows, num_classes, problems)), frequencies, domains)

@@ -65,7 +65,7 @@ def training_options(
     own = _own_flags(model, **flags)
     is_network = "epochs" in own
     dsnorm = own.get("dsnorm", False)
-    technique = technique_of(head, dsnorm, recipe, reversal, adversary, sparse=model == "linear")
+    technique = technique_of(head, dsnorm, recipe, reversal, adversary)
     return Options(
         model,
         recipe,

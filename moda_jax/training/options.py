@@ -52,7 +52,7 @@ class Options:
         strength = "ramped" if technique.reversal is None else f"{technique.reversal:g}"
         adversary = "deep" if technique.deep_adversary else "linear"
         settings = {
-            f"the producer's own head, {type(technique.own).__name__}": technique.own is not None,
+            f"the producer's own head, {technique.own_in_words}": technique.own is not None,
             f"{adversary} adversary, reversal {strength}": technique.head == "gr",
             f"batch size {self.batch_size}": self.batch_size is not None,
             f"learning rate {rate}": rate is not None,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,7 +36,7 @@ class BatchTokenizer:
     longest: int
 
     def __call__(
-        self, texts: Sequence[str], length: int | None = None
+        self, texts: Iterable[str], length: int | None = None
     ) -> dict[str, Int[np.ndarray, "texts length"]]:
         """One row for each text, padded at its end. A text that does not fit loses its end.
 
@@ -45,11 +45,13 @@ class BatchTokenizer:
             length: The tokens in every row, which under `jit` saves a compilation for each length.
                 The default is that of the longest text.
         """
-        if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
+        is_table = isinstance(texts, Mapping) or hasattr(texts, "columns")
+        given = list(texts)
+        if is_table or isinstance(texts, str) or not all(isinstance(each, str) for each in given):
             raise ModaError("The tokenizer takes a list of texts, with none missing.")
         if length is not None and not 2 < length <= self.longest:
             raise ModaError(f"`length` cannot be {length}. Give one from 3 to {self.longest}.")
-        documents = self.subwords.numbers(pa.array(list(texts), pa.string()))[0]
+        documents = self.subwords.numbers(pa.array(given, pa.string()))[0]
         rows = windows_of(documents, length or self.longest, self.subwords.ends, cut=True).tokens
         mask = np.arange(length or rows.lengths.max(initial=2)) < rows.lengths[:, None]
         tokens = np.full(mask.shape, self.subwords.padding, np.int32)
@@ -58,7 +60,7 @@ class BatchTokenizer:
 
 
 class PretrainedEncoder(NamedTuple):
-    """A Flax module, its variables for `apply`, and its tokenizer."""
+    """A Flax module, its variables for `apply`, and its tokenizer. See `load_encoder`."""
 
     module: TextEncoder
     variables: dict[str, Any]

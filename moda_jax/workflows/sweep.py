@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from moda_jax.bundle import Bundle
-from moda_jax.errors import ModaError, listed
+from moda_jax.errors import ModaError, check_seed, listed
 from moda_jax.io.bundle_folder import Stored
 from moda_jax.io.files import PathLike, as_file
 from moda_jax.io.tables.columns import Names
@@ -24,7 +24,7 @@ from moda_jax.training.flags import check_used, training_options
 from moda_jax.training.heads.choice import HeadLike
 from moda_jax.training.inputs import read_corpus
 from moda_jax.training.linear.held_out import Cell, train_without_domains
-from moda_jax.workflows.train import trained
+from moda_jax.workflows.train import check_converged, trained
 
 
 class SweptBundle(NamedTuple):
@@ -79,10 +79,13 @@ def sweep(
         raise ModaError(
             'Give techniques as pairs, such as [("dsbias", True)], and seeds as a list.'
         )
-    grid = [
-        training_options(head=head, dsnorm=dsnorm, seed=seed, checkpoints=checkpoints, **training)
-        for (head, dsnorm), seed in product(techniques, seeds)
+    for seed in seeds:
+        check_seed(seed)
+    chosen = [
+        training_options(head=head, dsnorm=dsnorm, checkpoints=checkpoints, **training)
+        for head, dsnorm in techniques
     ]
+    grid = [replace(options, seed=seed) for options, seed in product(chosen, seeds)]
     check_used(grid, training)
     data = as_file(data, sheet, encoding)
     corpus = read_corpus(data, None, None, text_column, label_column, domain_column, unlabelled)
@@ -108,7 +111,8 @@ def sweep(
             bundle = Bundle.restore(Stored.from_arrays(store.load(name)))
         else:
             bundle = next(models)
-            if store and hosts.is_first():
+            # An own head's code may change, so only its fits are kept, under their programs.
+            if store and hosts.is_first() and cell.options.technique.own is None:
                 store.save(name, bundle.stored().as_arrays())
         domain, options = cell
         yield SweptBundle(names[domain], head, options.technique.dsnorm, options.seed, bundle)
@@ -116,6 +120,7 @@ def sweep(
 
 def _linear_bundles(corpus: Corpus, cells: Sequence[Cell]) -> Iterator[Bundle]:
     for cell, model in zip(cells, train_without_domains(corpus, cells), strict=True):
+        check_converged(model[1])
         seen = (Sketch.of(corpus.keys[corpus.domains != cell.held_out]),)
         yield Bundle(corpus.classes, *model, label_type=corpus.label_type, trained_on=seen)
 
@@ -128,10 +133,7 @@ def _names_of(cells: Sequence[Cell], corpus: Corpus) -> list[str]:
         _version_of(cells[0].options.source),
         precision(),
     )
-    return [
-        fingerprint(inputs, d, replace(each, checkpoints=None), each.technique.code)
-        for d, each in cells
-    ]
+    return [fingerprint(inputs, d, replace(options, checkpoints=None)) for d, options in cells]
 
 
 def _version_of(source: Path) -> object:

@@ -12,6 +12,7 @@ from moda_jax.io.tables.frames import Data
 from moda_jax.pretrained.hub import locate
 from moda_jax.study.sketch import Sketch
 from moda_jax.training.corpus import Corpus
+from moda_jax.training.facts import TrainingFacts
 from moda_jax.training.flags import MODELS, check_used, training_options
 from moda_jax.training.heads.choice import Adversary, HeadLike, Reversal
 from moda_jax.training.inputs import read_corpus
@@ -110,8 +111,7 @@ def trained(corpus: Corpus, options: Options) -> Bundle:
     options = options.for_texts(corpus)
     trainer = resolve_name(f"moda_jax.training.{MODELS[options.model].trainer}")
     instrument, facts = trainer(corpus, options)
-    if not facts.converged:
-        warn("The solver stopped before it converged. Check the card's accuracies before use.")
+    check_converged(facts)
     # A base that Moda exported has seen labels of its own.
     inherited = (
         exported_sketches(locate(options.source)[1])
@@ -120,3 +120,8 @@ def trained(corpus: Corpus, options: Options) -> Bundle:
     )
     seen = (*inherited, Sketch.of(corpus.keys))
     return Bundle(corpus.classes, instrument, facts, label_type=corpus.label_type, trained_on=seen)
+
+
+def check_converged(facts: TrainingFacts) -> None:
+    if not facts.converged:
+        warn("The solver stopped before it converged. Check the card's accuracies before use.")

@@ -11,7 +11,7 @@ from moda_jax.models.bilstm import BiLSTM
 from moda_jax.models.cnn import CNN
 from moda_jax.models.head import Head
 from moda_jax.models.packed import Packed, max_pool, mean_pool
-from moda_jax.models.transformer import Encoder, TextEncoder, TransformerConfig
+from moda_jax.models.transformer import Encoder, TextEncoder, Transformer, TransformerConfig
 from moda_jax.solvers.gradient import fit_head
 from moda_jax.solvers.kcca import fit_kcca
 from moda_jax.solvers.logistic import fit_logistic
@@ -56,6 +56,9 @@ NAN = {
     "a mask, CNN": lambda: output_of(CNN(2), VECTORS, MASK),
     "a mask, BiLSTM": lambda: output_of(BiLSTM(2), VECTORS, MASK),
     "a mask, Encoder": lambda: output_of(Encoder(CONFIG), Packed(MASK, MASK, MASK)),
+    "documents that alternate": lambda: mean_pool(VECTORS, np.array([[0, 1, 0, 1]]), 2),
+    "a mask, Transformer": lambda: output_of(Transformer(CONFIG), Packed(MASK, MASK, MASK)),
+    "an additive mask": lambda: output_of(TextEncoder(CONFIG), MASK, 1e4 * (MASK - 1)).mean,
     "a token past the table": lambda: output_of(TextEncoder(CONFIG), 9 * MASK, MASK).mean,
     "a text too long": lambda: output_of(TextEncoder(CONFIG), *np.ones((2, 1, 5), int)).mean,
 }
@@ -66,6 +69,12 @@ RAISES = {
     "`precision` cannot": lambda: output_of(CNN(2, precision="float16"), VECTORS, 0 * MASK),
     "`frequencies` of shape": lambda: dsbias(HALVES, HALVES),
     "`means` of shape": lambda: dsnorm(HALVES, HALVES),
+    "`means` of shape .2, 1.": lambda: dsnorm(HALVES, HALVES[:, :1], np.arange(2)),
+    "`domains` of shape .1,.": lambda: dsbias(HALVES, HALVES, np.arange(1)),
+    "must each have one axis": lambda: label_frequencies(LABELS, 2, weights=np.ones((8, 1))),
+    "1 domains by 2 classes": lambda: fit_logistic(ROWS, LABELS, 2, frequencies=HALVES[:, :1]),
+    "must have one shape": lambda: Packed.from_mask(np.ones((2, 4), int), MASK),
+    "Bare.kind needs a type": lambda: type("Bare", (Head,), {"kind": "dr"}),
     "must be integers": lambda: fit_logistic(ROWS, LABELS / 2, 2),
     "do not fit labels": lambda: fit_logistic(ROWS, LABELS[:5], 2),
     "must be signed integers": lambda: mean_pool(VECTORS, MASK > 0, 1),

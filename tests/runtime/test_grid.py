@@ -42,6 +42,11 @@ def test_a_grid_equals_a_loop():
     assert_allclose(found["values"], expected, atol=1e-6)
 
 
+def test_a_seed_that_would_wrap_around_is_refused():
+    with pytest.raises(moda_jax.ModaError, match="too large for 32 bits"):
+        moda_jax.map_grid(cell, {"rate": [1], "seed": [1, 2**32 + 1]}, np.ones(1))
+
+
 def test_a_grid_resumes_and_never_takes_up_other_work(tmp_path, turns):
     def run(function=cell, shared=1.0):
         return moda_jax.map_grid(function, GRID, np.full(3, shared), batch=4, checkpoints=tmp_path)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import moda_jax
 from experiments.paper1.coral import Coral
 from moda_jax import ModaError
 from moda_jax.models.head import Head, HeadOutput, Rows
+from moda_jax.solvers.gradient import fit_head
 from moda_jax.training.flags import training_options
 from moda_jax.training.networks.run import Schedule
 from tests import corpora
@@ -34,6 +36,17 @@ class Blind(Head):
 
     def transformed(self, rows):
         return 0 * self.gain * rows.features
+
+
+class Undefined(Head):
+    def extra_loss(self, rows, output):
+        return jnp.linalg.norm(output.weights)  # Its gradient at zero is NaN.
+
+
+class Louder(Head):
+    def __call__(self, *inputs):
+        output = super().__call__(*inputs)
+        return output._replace(logits=20 * output.logits)
 
 
 @pytest.fixture(scope="module")
@@ -72,16 +85,21 @@ def test_an_own_head_joins_a_sweep_and_edited_code_resumes_nothing(few, tmp_path
     assert own.bundle.training.settings == ("the producer's own head, Pulled", "learning rate 0.02")
     assert base.bundle.training.settings == ()
 
-    monkeypatch.setattr(Pulled, "extra_loss", lambda _, __, out: 1000 * (out.weights**2).mean())
+    def edited(self, rows, output):  # The edit shows only on a head of real size.
+        return 1000 * ((output.weights - 0.25 * (len(output.weights) < 100)) ** 2).mean()
+
+    monkeypatch.setattr(Pulled, "extra_loss", edited)
     assert abs(last_weights(swept()[1].bundle)).max() < 0.05
 
 
 def test_an_own_head_trains_with_a_network_and_its_bundle_needs_no_code(few, cnn, tmp_path):
     head = partial(Pulled, towards=-0.125)
-    bundle = moda_jax.train(few, head=head, batch_size=4, learning_rate=0.005, **cnn)
+    options = {"batch_size": 4, "learning_rate": 0.005, "checkpoints": tmp_path / "run"}
+    bundle = moda_jax.train(few, head=head, **options, **cnn)
     assert_allclose(last_weights(bundle), np.full((6, 2), -0.125), atol=0.01)
     moda_jax.save(bundle, tmp_path / "own")
-    assert "Pulled; batch size 4; learning rate 0.005." in (tmp_path / "own/README.md").read_text()
+    card = (tmp_path / "own" / "README.md").read_text()
+    assert "Pulled(towards=-0.125); batch size 4; learning rate 0.005." in card
     assert moda_jax.predict(tmp_path / "own", few).equals(moda_jax.predict(bundle, few))
 
 
@@ -96,6 +114,25 @@ def test_the_reversals_strength_is_used(few, cnn, network):
     none, full = (last_weights(moda_jax.train(few, reversal=r, **options)) for r in (0, 1.0))
     assert np.isfinite(full).all()
     assert not np.allclose(none, full, rtol=1e-3, atol=0)
+
+
+@pytest.mark.parametrize(("head", "network"), [(Undefined, False), (Louder, False), (Louder, True)])
+def test_a_head_that_a_bundle_could_not_hold_gives_no_bundle(few, cnn, head, network):
+    with pytest.raises(ModaError, match="A head of your own needs"):
+        moda_jax.train(few, head=head, **cnn if network else {"recipe": "paper"})
+
+
+def test_only_the_collection_of_parameters_is_trained():
+    class Held(Pulled):
+        def setup(self):
+            self.factor = self.variable("constants", "factor", jnp.ones, ())
+
+        def extra_loss(self, rows, output):
+            return self.factor.value * super().extra_loss(rows, output)
+
+    labels = np.arange(6) % 2
+    fit = fit_head(jax.random.key(0), Held(2, 1), jnp.eye(6), labels, 0 * labels)
+    assert_allclose(fit.weights, 0.25, atol=0.01)
 
 
 def test_the_papers_recipe_has_the_papers_gr():

@@ -31,6 +31,6 @@ def test_tokens_and_states_are_those_of_transformers(family, side, tmp_path):
 def test_the_tokenizer_gives_a_fixed_length_and_refuses_a_lone_text(tiny_bert):
     tokenizer = moda_jax.load_encoder(tiny_bert).tokenizer
     assert tokenizer(TEXTS[-2:], length=5)["attention_mask"].sum(1).tolist() == [2, 5]
-    for mistake in ("one text", ["a", None]):
+    for mistake in ("one text", ["a", None], {"text": TEXTS}, corpora.source_rows(1)):
         with pytest.raises(moda_jax.ModaError, match="a list of texts"):
             tokenizer(mistake)

@@ -21,7 +21,6 @@ def technique_of(
     recipe: str,
     reversal: Reversal | None = None,
     adversary: Adversary | None = None,
-    sparse: bool = False,
 ) -> Technique:
     """GR defaults to the paper's under its recipe: a deep adversary, at full strength."""
     if isinstance(head, str) and ":" not in head:
@@ -30,7 +29,7 @@ def technique_of(
     else:
         from moda_jax.training.heads.own import own_head  # JAX is slow to import.
 
-        own = own_head(head, sparse)
+        own = own_head(head)
         technique = Technique(own.kind, dsnorm, own, own.deep_adversary)
     check_choice("adversary", adversary or "deep", get_args(Adversary))
     if reversal not in (None, "ramp") and not _is_finite_from_zero(reversal):

@@ -91,7 +91,7 @@ class Fitter:
                 yield from (LinearFit(*(a[..., i] for a in fit)) for i in range(len(batch)))
 
     def _width(self, technique: Technique | None, problems: int) -> int:
-        """The problems in one device's batch. A technique that is not convex is named."""
+        """The problems in one device's batch. `technique` is `None` for the convex ones."""
         matrix, classes = self._shared[0], self._sizes[0]
         if self._on_host:
             return 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from moda_jax.models.linear import HeadKind
@@ -47,9 +47,18 @@ class Technique(NamedTuple):
         return Technique("dsbias" if self.head in ("dsbias", "dr") else "intercept", self.dsnorm)
 
     @property
-    def code(self) -> str | None:
-        """A hash of what the researcher's own head computes, which its `repr` leaves out."""
-        return None if self.own is None else self.own.name
+    def own_in_words(self) -> str:
+        """The own head's class, with the fields that differ from its defaults."""
+        if self.own is None:
+            return ""
+        changed = [
+            f"{field.name}={value!r}"
+            for field in fields(self.own)
+            if field.name not in ("num_classes", "num_domains", "parent", "name")
+            and isinstance(value := getattr(self.own, field.name), int | float | str | tuple)
+            and value != field.default
+        ]
+        return type(self.own).__name__ + (f"({', '.join(changed)})" if changed else "")
 
     def module(self, classes: int, domains: int) -> Head:
         from moda_jax.models.head import Head  # Flax is slow to import.

@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from moda_jax.instruments.networks.network import Network, Params, initial_params
+from moda_jax.instruments.networks.network import Network, Params, apply_flat, initial_params
 from moda_jax.models.head import Head, Rows
 from moda_jax.runtime import devices
-from moda_jax.shapes import Bool, Float
+from moda_jax.shapes import Array, Bool, Float
 from moda_jax.solvers import descent
 from moda_jax.training.corpus import Corpus
-from moda_jax.training.networks.steps import Classifier, Steps, take_steps
+from moda_jax.training.networks.steps import Classifier, Steps, take_steps, under
 from moda_jax.training.options import Options
 from moda_jax.transforms import label_frequencies
 
@@ -78,8 +78,12 @@ class Run:
         row_weights: Float[np.ndarray, " rows"] | None = None,
     ) -> Run:
         """Word tables never learn: their changed rows would tell which words the data holds."""
+        weights = np.ones(len(corpus.labels)) if row_weights is None else row_weights
+        steps = Steps(network, corpus, weights, schedule.batch)
         params = {f"body/{name}": value for name, value in network.params.items()}
-        fresh = initial_params(Classifier(head), seed, {}, *example_inputs(network, head))
+        fresh = initial_params(
+            Classifier(head), seed, {}, *example_inputs(network, head, steps.slots)
+        )
         params |= {f"classifier/{name}": value for name, value in fresh.items()}
         rates = {}
         for name in params:
@@ -89,8 +93,6 @@ class Run:
                 rates[name] = schedule.new_rate
             elif not only_fusion and "/words/" not in name:
                 rates[name] = schedule.rate
-        weights = np.ones(len(corpus.labels)) if row_weights is None else row_weights
-        steps = Steps(network, corpus, weights, schedule.batch)
         frequencies = label_frequencies(
             corpus.labels, head.num_classes, corpus.domains, head.num_domains
         )
@@ -105,6 +107,21 @@ class Run:
         moments = jax.eval_shape(descent.start, learning).moments
         zeros = jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), moments)
         return devices.spread((descent.State(learning, zeros), fixed), jax.devices(), None)
+
+    def program_of_head(self) -> str:
+        """The head's training step and its gradient as a program, which shows any edit to them."""
+
+        def step(params: Params, key: Array, rows: Rows, *others: Any) -> Any:
+            def outputs(params: Params, features: Array) -> Any:
+                inputs = rows._replace(features=features), *others
+                return apply_flat(self.classifier, params, *inputs, rngs={"dropout": key})
+
+            found, pull_back = jax.vjp(outputs, params, rows.features)
+            return found, pull_back(found)
+
+        inputs = example_inputs(self.network, self.classifier.head, self.steps.slots)
+        params = under("classifier/", self.params)
+        return jax.jit(step).lower(params, jax.random.key(0), *inputs, 1.0).as_text()
 
     def epoch(
         self,
@@ -138,8 +155,8 @@ class Run:
             yield state, done, len(plan)
 
 
-def example_inputs(network: Network, head: Head) -> tuple[Any, ...]:
-    """What a `Classifier` takes in training, for one row."""
-    first: Any = np.zeros(1, int)
-    rows = Rows(jnp.zeros((1, network.width)), first, first, jnp.ones(1))
-    return rows, np.ones((head.num_domains, head.num_classes))
+def example_inputs(network: Network, head: Head, rows: int) -> tuple[Rows, np.ndarray]:
+    """What a `Classifier` takes in training."""
+    zeros: Any = jnp.zeros(rows, int)
+    example = Rows(jnp.zeros((rows, network.width)), zeros, zeros, jnp.ones(rows))
+    return example, np.ones((head.num_domains, head.num_classes))

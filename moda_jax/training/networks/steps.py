@@ -15,7 +15,7 @@ from flax import linen as nn
 from moda_jax.arrow import in_batches
 from moda_jax.instruments.networks.network import Network, Params, apply_flat
 from moda_jax.models.head import Head, HeadOutput, Rows
-from moda_jax.models.packed import Packed
+from moda_jax.models.packed import Packed, slots_in
 from moda_jax.runtime import devices
 from moda_jax.runtime.progress import say
 from moda_jax.shapes import Array, ArrayLike, Bool, Float, Int, UInt32
@@ -70,7 +70,8 @@ class Classifier(nn.Module):
 class Steps:
     """A step holds a fixed number of tokens: about `batch` windows, in rows that the devices share.
 
-    `shape` is its number of parts, which are differentiated in turn, and the rows of each.
+    `shape` is its number of parts, which are differentiated in turn, and the rows of each. `slots`
+    is the number of texts that a part has room for.
     """
 
     def __init__(
@@ -94,7 +95,7 @@ class Steps:
         parts = math.ceil(wanted * self.length / part_tokens)
         # The step grows or shrinks a little, so that no device is given an empty row.
         self.shape = parts, max(1, round(wanted / parts / sharers)) * sharers
-        self._rows = math.prod(self.shape)
+        self._rows, self.slots = math.prod(self.shape), self.shape[1] * slots_in(self.length)
         if self._rows > 1.5 * wanted:
             say(
                 f"Each of the {sharers} devices needs a row of texts, so a step holds about "
@@ -176,17 +177,16 @@ def take_steps(
         def loss_of(logits: Array, truth: Array) -> Array:
             return cross_entropy(logits[..., None], truth, weights)[0]
 
-        (outputs, extra), adversary = heads(frequencies, 0.0), 0.0
-        if outputs[-1].domain_logits is not None and len(frequencies) > 1:
-            strength = reversal
-            if strength is None:
-                # Once the adversary is at chance, nothing is left to hide. Pushing its loss further
-                # has no bound, and would wreck the features.
-                shares = jax.ops.segment_sum(weights[:, 0], domains, len(frequencies))
-                chance = -jax.scipy.special.xlogy(shares, shares / (shares.sum() + 1e-9)).sum()
-                is_ahead = loss_of(outputs[-1].domain_logits, domains) < chance
-                strength = is_ahead * _MOST_REVERSAL * reversal_strength(progress)
-            adversary = loss_of(heads(frequencies, strength)[0][-1].domain_logits, domains)
+        strength = _MOST_REVERSAL * reversal_strength(progress) if reversal is None else reversal
+        guesses = heads(frequencies)[0][-1].domain_logits if len(frequencies) > 1 else None
+        if guesses is not None and reversal is None:
+            # Once the adversary is at chance, nothing is left to hide. Pushing its loss further
+            # has no bound, and would wreck the features.
+            shares = jax.ops.segment_sum(weights[:, 0], domains, len(frequencies))
+            chance = -jax.scipy.special.xlogy(shares, shares / (shares.sum() + 1e-9)).sum()
+            strength *= loss_of(guesses, domains) < chance
+        outputs, extra = heads(frequencies, strength)
+        adversary = 0.0 if guesses is None else loss_of(outputs[-1].domain_logits, domains)
         return (
             adversary + share * extra + sum(loss_of(each.logits, rows.labels) for each in outputs)
         )

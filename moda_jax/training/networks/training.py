@@ -11,21 +11,22 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from moda_jax.errors import ModaError
+from moda_jax.arrays import nan_unless
 from moda_jax.instruments.heads import Heads
 from moda_jax.instruments.networks.network import Network, Params, apply_flat
+from moda_jax.models.head import is_reducible
 from moda_jax.runtime import devices
 from moda_jax.runtime.checkpoints import Checkpoints, SaveTimer, fingerprint
 from moda_jax.runtime.progress import duration, say, track
-from moda_jax.shapes import Float
+from moda_jax.shapes import Array, Float
 from moda_jax.solvers import descent
 from moda_jax.stats.probabilities import log_losses
 from moda_jax.text.copies import copy_groups
 from moda_jax.training.corpus import Corpus
 from moda_jax.training.facts import TrainingFacts, domain_facts
-from moda_jax.training.heads.anchoring import anchored
+from moda_jax.training.heads.anchoring import anchored, check_trained
 from moda_jax.training.networks.run import Run, Schedule, example_inputs
-from moda_jax.training.networks.steps import under
+from moda_jax.training.networks.steps import Classifier, under
 from moda_jax.training.options import Options
 from moda_jax.training.splits import validation_split
 
@@ -67,14 +68,10 @@ def train_network(
         network, corpus, head, schedule, seed=options.seed, new=new, only_fusion=only_fusion
     )
     best = _best_epoch(run, corpus, options)
-    if not np.isfinite(best.best_loss):
-        raise ModaError(
-            "Training diverged. Lower --learning_rate, and check that the model it starts from "
-            "holds no NaN."
-        )
+    check_trained(bool(np.isfinite(best.best_loss)))
 
     params = run.params | best.best_params
-    example, frequencies = example_inputs(network, head)
+    example, frequencies = example_inputs(network, head, 1)
     inputs = example.features, example.domains, frequencies
     outputs = _outputs(run.classifier, under("classifier/", params), *inputs)
     weights = np.stack([output.weights for output in outputs], 1)
@@ -101,7 +98,7 @@ def _best_epoch(run: Run, corpus: Corpus, options: Options) -> _Position:
         windows = run.steps.windows
         data = (windows.tokens.values, windows.tokens.offsets, corpus.labels, corpus.domains)
         how = (run.network.body, run.classifier, schedule, run.rates, devices.precision())
-        how += (run.steps.shape, options.technique.code)
+        how += (run.steps.shape, options.technique.own and run.program_of_head())
         name = fingerprint(data, split.train, run.params, how, options.seed)
         checkpoints = Checkpoints(options.checkpoints)
         if saved := checkpoints.load_tree(name, (state, at)):
@@ -130,7 +127,7 @@ def _validated(
     network = replace(run.network, params=under("body/", run.params | learned))
     features = network.features(corpus.texts.filter(rows)).values
     inputs = (features, corpus.domains[rows], run.frequencies)
-    logits = np.asarray(_outputs(run.classifier, under("classifier/", learned), *inputs)[-1].logits)
+    logits = np.asarray(_logits(run.classifier, under("classifier/", learned), *inputs))
     loss = float(log_losses(logits, corpus.labels[rows]).mean())
     correct = np.full(len(rows), np.nan)
     correct[rows] = logits.argmax(1) == corpus.labels[rows]
@@ -141,6 +138,12 @@ def _validated(
 
 
 _outputs = jax.jit(partial(apply_flat, method="outputs"), static_argnums=0)
+
+
+@partial(jax.jit, static_argnums=0)
+def _logits(classifier: Classifier, params: Params, *inputs: Any) -> Array:
+    output = _outputs(classifier, params, *inputs)[-1]
+    return nan_unless(is_reducible(classifier.head.kind, output, *inputs), output.logits)
 
 
 def _time_announcer(epochs: int) -> Callable[[Any, float], None]:
