@@ -184,6 +184,16 @@ def gathered_sums(matrix: SparseMatrix, dense: Float[Array, "columns k"]) -> Flo
     )
 
 
+# Without the checkpoint, reverse mode would store every slot's columns and values apart.
+@partial(jax.checkpoint, prevent_cse=False)
+def _scattered_sums(matrix: SparseMatrix, dense: Array, like: Array) -> tuple[Array]:
+    """The product again, written as the transpose of the transposed matrix's product.
+
+    Reverse mode transposes this back, and so gathers. A custom VJP would rule out forward mode.
+    """
+    return jax.linear_transpose(partial(gathered_sums, matrix.T), like)(dense)
+
+
 _product: Any = jax.custom_jvp(gathered_sums)
 
 
@@ -191,13 +201,11 @@ _product: Any = jax.custom_jvp(gathered_sums)
 def _derivative(
     primals: tuple[SparseMatrix, Array], tangents: tuple[SparseMatrix, Array]
 ) -> tuple[Array, Array]:
-    # Written as the transpose of the transposed matrix's product. Reverse mode transposes it back,
-    # and so gathers where JAX's own rule would scatter. A custom VJP would rule out forward mode.
     (matrix, dense), (matrix_change, change) = primals, tangents
     product = _product(matrix, dense)
     parts = []
     if not isinstance(change, SymbolicZero):
-        parts += jax.linear_transpose(partial(gathered_sums, matrix.T), product)(change)
+        parts += _scattered_sums(matrix, change, product)
     if not isinstance(values := matrix_change.by_row.values, SymbolicZero):
         changed = replace(matrix, by_row=replace(matrix.by_row, values=values))
         parts.append(gathered_sums(changed, dense))

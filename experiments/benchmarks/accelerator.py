@@ -40,23 +40,29 @@ from moda_jax.training.linear.recipes import RECIPES
 from moda_jax.training.splits import split_by_row
 
 MINUTES = flags.DEFINE_float("minutes", 6.5, "No timing starts after this long.")
-SWEEP_ROWS = flags.DEFINE_integer("sweep_rows", None, "Default 40,000, and 4,000 on a CPU.")
+SWEEP_ROWS = flags.DEFINE_integer("sweep_rows", None, "Default 40,000, and 2,000 on a CPU.")
 
 _CLASSES, _DOMAINS, _WORDS = 19, 3, 8000
-# The mean gap between probabilities that rounding to bfloat16, or a solver's tolerance, explains.
-_LIMITS = {"scoring": 0.01, "fine-tuning": 0.03, "sweep": 0.01}
+# A gap is a share of how much the probabilities vary by text, so an unrelated result's is over 1.
+_LARGEST_GAP = 0.25
+_TOLERANCES = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
 
 
-def synthetic(rows: int, shortest: int, longest: int, classes: int = _CLASSES) -> pd.DataFrame:
-    """Words follow Zipf's law, and a fifth of them hint at the class."""
+def synthetic(rows: int, shortest: int, longest: int, easy: bool = False) -> pd.DataFrame:
+    """Words follow Zipf's law, and a fifth of them hint at the class.
+
+    A third of the labels are random. An `easy` corpus has none such, and two classes of one hint.
+    """
+    classes, kinds_of_hint, noise = (2, 1, 0) if easy else (_CLASSES, 20, 1 / 3)
     rng = np.random.default_rng([rows, longest])
     letters = np.random.default_rng(0).integers(0, 26, (_WORDS, 6))
     words = np.array(["".join(chr(97 + letter) for letter in word) for word in letters])
     labels, texts = rng.integers(0, classes, rows), []
     for label, length in zip(labels, rng.integers(shortest, longest, rows), strict=True):
         common_words = (_WORDS ** rng.random(length)).astype(int)
-        hints = 100 + classes * rng.integers(0, 20, length) + label
+        hints = 100 + classes * rng.integers(0, kinds_of_hint, length) + label
         texts.append(" ".join(words[np.where(rng.random(length) < 0.2, hints, common_words)]))
+    labels = np.where(rng.random(rows) < noise, rng.integers(0, classes, rows), labels)
     domains = rng.integers(0, _DOMAINS, rows)
     return pd.DataFrame({"text": texts, "label": labels, "domain": domains}).astype(str)
 
@@ -65,8 +71,8 @@ def answers(timed: Path, small: Path) -> dict[str, np.ndarray]:
     def probabilities(bundle: object, rows: pd.DataFrame) -> np.ndarray:
         return moda_jax.predict(bundle, rows[["text"]]).filter(regex="^p_").to_numpy()
 
-    rows = synthetic(300, 8, 40, classes=2)
-    tuned = moda_jax.train(rows, model="encoder", base=small, epochs=2, learning_rate=3e-4)
+    rows = synthetic(300, 8, 40, easy=True)
+    tuned = moda_jax.train(rows, model="encoder", base=small, epochs=6, learning_rate=3e-3)
     [cell] = moda_jax.sweep(rows, recipe="paper", held_out=["0"])
     return {
         "scoring": probabilities(timed, rows[:40]),
@@ -81,7 +87,10 @@ def gaps(timed: Path, small: Path) -> dict[str, float]:
         with mock.patch.dict(os.environ, on_cpu, MODA_PRECISION="float32"):
             expected = pool.submit(answers, timed, small)
         found = answers(timed, small)
-        return {work: abs(found[work] - each).mean() for work, each in expected.result().items()}
+        return {
+            work: abs(found[work] - each).mean() / abs(each - each.mean(0)).mean()
+            for work, each in expected.result().items()
+        }
 
 
 def time_encoder(texts: list[str], folder: Path) -> Iterator[dict[str, object]]:
@@ -95,20 +104,25 @@ def time_encoder(texts: list[str], folder: Path) -> Iterator[dict[str, object]]:
 
 
 def time_sweep() -> Iterator[dict[str, object]]:
-    """The paper's 5 penalties by 5 folds. The peer stops within 1% of Moda's objectives."""
-    rows = synthetic(SWEEP_ROWS.value or (4000 if devices.on_cpu() else 40_000), 8, 60)
+    """The paper's 5 penalties by 5 folds. Each side stops once it is within 1% of the optima."""
+    rows = synthetic(SWEEP_ROWS.value or (2000 if devices.on_cpu() else 40_000), 8, 60)
     corpus = read_corpus(rows, None, None, "text", "label", "domain")
     rules, plan = RECIPES["paper"]
     features = learn_featuriser(tokenize(pa.array(rows["text"].tolist()), "paper"), rules)[1]
     grid = product(plan.settings, split_by_row(np.arange(len(rows)), 0))
     problems, fitter = [Problem(BASE, *cell) for cell in grid], Fitter(corpus, features)
-    objectives = np.array([fit.objective for fit in fitter.fit(problems, plan.tolerance, "Fits")])
-    ours = time_call(lambda: list(fitter.fit(problems, plan.tolerance, "Fits")))
+
+    def objectives(tolerance: float) -> np.ndarray:
+        return np.array([fit.objective for fit in fitter.fit(problems, tolerance, "Fits")])
+
+    goals = 1.01 * objectives(_TOLERANCES[-1])
+    loosest = next(each for each in _TOLERANCES if (objectives(each) <= goals).all())
+    ours = time_call(lambda: objectives(loosest))
     penalties = np.array([problem.setting.l1 for problem in problems])
     training = np.stack([problem.split.train for problem in problems], 1)
     peer = pytorch_lasso(features, corpus.labels, training, penalties, devices.precision())
-    peer(np.inf * objectives)
-    yield compared(f"sweep, {len(problems)} fits", ours, time_call(lambda: peer(1.01 * objectives)))
+    peer(np.inf * goals)
+    yield compared(f"sweep, {len(problems)} fits", ours, time_call(lambda: peer(goals)))
 
 
 def main() -> None:
@@ -124,8 +138,10 @@ def main() -> None:
         encoder.save_classifier("random-tiny", texts, small)
         for work, gap in gaps(timed, small).items():
             rows.append({"work": f"{work} beside the CPU", "gap": gap})
-            if not gap <= _LIMITS[work]:
-                raise SystemExit(f"The probabilities of {work} differ from the CPU's by {gap:.3f}.")
+            if not gap <= _LARGEST_GAP:
+                raise SystemExit(
+                    f"The probabilities of {work} have a gap of {gap:.2f} to the CPU's."
+                )
         for row in chain(time_sweep(), time_encoder(texts, timed)):
             rows.append(row)
             if time.monotonic() > deadline:
