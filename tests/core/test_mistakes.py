@@ -127,3 +127,13 @@ def test_a_sparse_matrix_has_a_hessian_and_minibatches():
         lambda batch: jax.grad(lambda w: (batch @ w).sum())(hessian[0]), batches
     )
     assert_allclose(gradients, dense[order].sum(1), atol=1e-5)
+
+
+def test_gaussian_kcca_has_a_finite_gradient_with_many_tiny_eigenvalues():
+    first = np.random.default_rng(0).normal(size=(200, 2)).astype(np.float32)
+    first[:5] = first[0]
+
+    def correlation(first):
+        return fit_kcca(KEY, first, first**2, 3, landmarks=150).correlations.sum()
+
+    assert np.isfinite(jax.jit(jax.grad(correlation))(first)).all()

@@ -42,6 +42,14 @@ def test_a_grid_equals_a_loop():
     assert_allclose(found["values"], expected, atol=1e-6)
 
 
+@pytest.mark.parametrize(("memory", "calls"), [(1, 15), (1 << 30, 1)])
+def test_an_accelerator_takes_as_many_cells_as_fit(memory, calls, turns, monkeypatch):
+    monkeypatch.setattr(grid.devices, "on_cpu", lambda: False)
+    monkeypatch.setattr(grid.devices, "spare_bytes", lambda: memory)
+    assert moda_jax.map_grid(cell, GRID, np.ones(3))["seed"].tolist() == [GRID["seed"]] * 3
+    assert len(turns) == calls
+
+
 def test_a_seed_that_would_wrap_around_is_refused():
     with pytest.raises(moda_jax.ModaError, match="too large for 32 bits"):
         moda_jax.map_grid(cell, {"rate": [1], "seed": [1, 2**32 + 1]}, np.ones(1))

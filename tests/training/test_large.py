@@ -5,9 +5,10 @@ from scipy.sparse import random_array
 
 import moda_jax
 from moda_jax import arrow
+from moda_jax.runtime import devices
 from moda_jax.solvers.logistic import fit_logistic
 from moda_jax.training import corpus as validation
-from moda_jax.training.heads.blocks import BlockMatrix
+from moda_jax.training.heads.blocks import BlockMatrix, one_matrix
 from tests import corpora
 
 
@@ -22,7 +23,17 @@ def test_blocks_on_the_host_give_the_dense_fit(penalty):
     assert_allclose(blocks.weights, dense.weights, atol=2e-3)
 
 
-@pytest.mark.parametrize("options", [{}, {"recipe": "paper", "head": "gr"}, {"model": "frozen"}])
+def test_blocks_go_to_an_accelerator_only_if_they_fit(monkeypatch):
+    blocks = [np.ones((2, 3), np.float32), np.zeros((1, 3), np.float32)]
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)
+    assert one_matrix(blocks).sum(1).tolist() == [3, 3, 0]
+    monkeypatch.setattr(devices, "spare_bytes", lambda: 35)
+    assert isinstance(one_matrix(blocks), BlockMatrix)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"recipe": "paper", "head": "gr", "adversary": "linear"}, {"model": "frozen"}]
+)
 def test_a_large_corpus_is_tuned_on_a_sample_and_fitted_on_all(options, request, monkeypatch):
     if "model" in options:
         options = options | {"base": request.getfixturevalue("tiny_bert")}
