@@ -17,7 +17,7 @@ def measure(corpus: pd.DataFrame) -> Iterator[dict[str, object]]:
     on_all = common.train(source, "intercept", **options)
     for _, without, target in protocol.held_out(corpus, "Base"):
         for name, bundle in (("in domain", on_all), ("out of domain", without)):
-            accuracy = protocol.correct(bundle, target[target["test"]]).mean()
+            accuracy = protocol.correct(bundle, target, "test").mean()
             yield {"domain": target["domain"][0], "technique": name, "accuracy": accuracy}
 
 

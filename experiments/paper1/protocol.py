@@ -77,11 +77,15 @@ def adapted(bundle: Any, target: pd.DataFrame, labels: Any = None, **options: An
     return result.predictions["prediction"] == target["label"]
 
 
-def correct(bundle: moda_jax.Bundle, target: pd.DataFrame) -> pd.Series:
-    """Which rows are right, given what the technique takes: the mean, and the true frequencies."""
+def correct(bundle: moda_jax.Bundle, domain: pd.DataFrame, on: str | None = None) -> pd.Series:
+    """Which rows are right, given what the technique takes: the mean, and the true frequencies.
+
+    `on` picks the domain's `test` or `validation` rows. The frequencies are always the latter's.
+    """
+    target = domain if on is None else domain[domain["test"] == (on == "test")]
     facts, anchor = bundle.training, bundle.instrument.anchor
     if facts.head == "dsbias":
-        counts = target["label"][~target["test"]].value_counts()
+        counts = domain["label"][~domain["test"]].value_counts()
         shares = counts.reindex(bundle.classes, fill_value=0) + 0.5
         prior = (shares / shares.sum()).to_dict()
     elif facts.dsnorm:

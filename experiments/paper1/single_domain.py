@@ -13,14 +13,13 @@ from experiments.paper1 import protocol
 
 
 def measure(corpus: pd.DataFrame) -> Iterator[dict[str, object]]:
-    scored = corpus[corpus["test"] == (protocol.ON.value == "test")]
     for domain in common.DOMAINS.value or corpus["domain"].unique():
         source = common.rows_of(common.training_rows(corpus[~corpus["test"]]), domain)
-        others = scored[scored["domain"] != domain]
+        others = corpus[corpus["domain"] != domain].groupby("domain")
         for (head, dsnorm), name in protocol.techniques().items():
             options = common.training("paper") | {"dsnorm": dsnorm}
             bundle = common.train(source, head, seed=common.SEED.value, **options)
-            right = [protocol.correct(bundle, target) for _, target in others.groupby("domain")]
+            right = [protocol.correct(bundle, target, protocol.ON.value) for _, target in others]
             yield {"domain": domain, "technique": name, "accuracy": pd.concat(right).mean()}
 
 

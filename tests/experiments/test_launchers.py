@@ -94,7 +94,7 @@ CASES = [
     ("paper1.in_domain", "", "technique", 2, lambda r: means(r, "technique").min() > 0.65),
     (
         "paper1.single_domain",
-        "--domains=books",
+        "--domains=books --on=test --test_rows=30",
         "technique",
         2,
         lambda r: means(r, "technique").idxmax() == "DSNorm+DSBias",
