@@ -5,7 +5,6 @@ import os
 import shlex
 import tarfile
 import tempfile
-from importlib.metadata import version
 from typing import NamedTuple
 
 import pytest
@@ -24,13 +23,6 @@ settings.load_profile("seeded")
 HUB_CACHE = tempfile.TemporaryDirectory(prefix="hub-")
 atexit.register(HUB_CACHE.cleanup)
 os.environ |= {"HF_HUB_CACHE": HUB_CACHE.name, "HF_HUB_OFFLINE": "1", "MODA_PRECISION": "float32"}
-
-# Tests spend most of their time compiling, which these options of this XLA cut by a third.
-# `.ci/ends` runs Moda without them.
-if version("jaxlib").startswith("0.10."):
-    os.environ.setdefault(
-        "XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_cpu_use_fusion_emitters=false"
-    )
 
 
 @pytest.fixture(scope="session", autouse=True)
