@@ -62,7 +62,10 @@ ONE_HOT, FREQUENCIES = np.eye(3)[LABELS], np.array([[0.5, 0.25, 0.25], [0.125, 0
 MATRIX = sparse.csr_array(np.round(4 * normal(12, 20)) / 4 * (normal(12, 20) > -1.2))
 SEGMENTS, VECTORS = np.array([[0, 0, 0, 1, 1, -1]]), normal(1, 6, 5)
 CONFIG = TransformerConfig(6, width=4, layers=1, heads=2, feed_forward=4, positions=6)
-MASK = np.array([[1, 1, 1, 1, 0, 0]])
+MASK, TOKENS = np.array([[1, 1, 1, 1, 0, 0]]), np.arange(6)[None]
+# JAX remembers a NumPy constant in the width that it first gave it, even once 64 bits are enabled.
+LABELS, DOMAINS, SEGMENTS, MASK, TOKENS = map(np.int32, (LABELS, DOMAINS, SEGMENTS, MASK, TOKENS))
+FREQUENCIES = np.float32(FREQUENCIES)
 
 
 def means_of(rows):
@@ -141,7 +144,7 @@ def plain_transformer(words, p):
 
 def encoder_piece(module, **limits):
     """The data is the table of word vectors, of which the text reads the first four."""
-    is_packed, inputs = isinstance(module, Encoder), (np.arange(6)[None], MASK)
+    is_packed, inputs = isinstance(module, Encoder), (TOKENS, MASK)
     params = random_params(module, *([Packed.from_mask(*inputs)] if is_packed else inputs))
     words = params["transformer"].pop("words")["generic"]
 

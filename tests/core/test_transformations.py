@@ -30,13 +30,11 @@ PUBLIC = list(public_names())
 
 @pytest.fixture(scope="module", params=TOLERANCES)
 def dtype(request):
-    """JAX keeps NumPy constants in the width that it first saw, so its caches are cleared."""
-    jax.clear_caches()
     jax.config.update("jax_disable_most_optimizations", True)
     with jax.enable_x64(request.param == "float64"):
         yield request.param
     jax.config.update("jax_disable_most_optimizations", False)
-    jax.clear_caches()
+    jax.clear_caches()  # Later tests need optimised programs.
 
 
 class Trial:
