@@ -84,15 +84,13 @@ def _exact_batches(cells: int, most: int) -> Iterator[range]:
 
 
 def _cells_that_fit(function: Callable[..., PyTree], shared: PyTree, cell: PyTree) -> int:
-    used = None if devices.on_cpu() else _memory_of(function, shared, cell)
+    if devices.on_cpu():
+        return _CELLS_ON_CPU
+    used = jax.jit(function).lower(shared, cell).compile().memory_analysis()
     if used is None:
         return _CELLS_ON_CPU
     one = used.temp_size_in_bytes + used.output_size_in_bytes
     return min(max(devices.spare_bytes() // max(one, 1), 1), _MOST_CELLS)
-
-
-def _memory_of(function: Callable[..., PyTree], *arguments: PyTree) -> Any:
-    return jax.jit(function).lower(*arguments).compile().memory_analysis()
 
 
 class _Turn(NamedTuple):

@@ -23,6 +23,11 @@ class ModelKind(NamedTuple):
     trainer: str
     takes: dict[str, Any]
 
+    @property
+    def trains_layers(self) -> bool:
+        """Whether a network learns with the head. Other models fit heads on fixed features."""
+        return "epochs" in self.takes
+
 
 _SCHEDULE = {"epochs": None, "batch_size": None}
 _WORD_NETWORK = ModelKind(
@@ -63,7 +68,7 @@ def training_options(
     check_seed(seed)
     check_rate(learning_rate)
     own = _own_flags(model, **flags)
-    is_network = "epochs" in own
+    is_network = MODELS[model].trains_layers
     dsnorm = own.get("dsnorm", False)
     technique = technique_of(head, dsnorm, recipe, reversal, adversary)
     return Options(
@@ -91,7 +96,7 @@ def unused_flags(model: str, techniques: Sequence[Technique]) -> dict[str, str]:
     unused = {}
     if not any(technique.head == "gr" for technique in techniques):
         unused |= dict.fromkeys(("reversal", "adversary"), "--head=gr")
-    if "epochs" not in MODELS[model].takes and all(each.convex for each in techniques):
+    if not MODELS[model].trains_layers and all(each.convex for each in techniques):
         unused["learning_rate"] = "networks, DR, GR and your own heads. Others are solved exactly"
     return unused
 
