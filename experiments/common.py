@@ -155,4 +155,5 @@ def adapted_unless_doubted(*arguments: Any, **options: Any) -> moda_jax.Adaptati
         if "learned from" not in str(error):
             raise
         return None
-    return result if result.estimates["corrected"] else None
+    records = result.estimates.get("variables", {"": result.estimates}).values()
+    return result if all(each["corrected"] for each in records) else None

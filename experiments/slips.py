@@ -121,7 +121,7 @@ def false_alarms(bundle: moda_jax.Bundle, target: pd.DataFrame) -> Iterator[Row]
     scored = pa.table(moda_jax.predict(bundle, target[["text"]]))
     columns = bundle_of_probabilities(scored.column_names[2:], None, [])
     table = pa.table({"text": texts, "id": rows, "document": rows // _DOCUMENT_ROWS})
-    answers = Answers.in_column(texts)
+    answers = Answers.in_columns({"label": texts})
     rng = np.random.default_rng(common.SEED.value)
     for _ in range(SOUND_DRAWS.value):
         draws = Draws.stratified(0 * rows, rng.choice(rows, LABELS.value, replace=False))

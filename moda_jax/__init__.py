@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from moda_jax.workflows.sweep import sweep as sweep
     from moda_jax.workflows.train import train as train
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _VERBS = ("adapt", "embed", "evaluate", "export", "load", "predict", "sample", "save", "shift")
 _HOMES = {verb: f"workflows.{verb}" for verb in (*_VERBS, "sweep", "train", "load_encoder")} | {

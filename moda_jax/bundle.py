@@ -1,10 +1,9 @@
-"""A bundle: an instrument, its class names, and perhaps an adapter for one domain."""
+"""A bundle: an instrument, the variables it measures, and perhaps an adapter for one domain."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pkgutil import resolve_name
 from typing import Any
 
 import msgspec
@@ -13,33 +12,25 @@ import numpy as np
 import moda_jax
 from moda_jax.errors import ModaError, listed
 from moda_jax.instruments.base import Instrument, Reading
+from moda_jax.instruments.storing import (
+    adapter_arrays,
+    classes_of,
+    restored_adapter,
+    restored_instrument,
+    restored_variables,
+    spans_of,
+)
 from moda_jax.io.bundle_folder import Stored
 from moda_jax.models.adapter import Adapter
 from moda_jax.shapes import Float
 from moda_jax.study.label_cells import LabelType
-from moda_jax.study.names import (
-    MOST_CLASSES,
-    check_distinct,
-    class_mapping,
-    label_key,
-    typed_classes,
-)
+from moda_jax.study.names import check_distinct, class_mapping
+from moda_jax.study.rating import Rating
 from moda_jax.study.sketch import Sketch
-from moda_jax.study.variable import Variable
+from moda_jax.study.variable import Categorical, Variable
 from moda_jax.training.facts import TrainingFacts
 
-# By name, so that a bundle imports only what its own kind needs.
-_INSTRUMENTS = {
-    "linear": "linear.instrument:Linear",
-    "columns": "columns:Columns",
-    "encoder": "encoder.instrument:EncoderInstrument",
-    "words": "words:Words",
-}
 _SKETCHES = ("trained_on", "adapted_on")
-_REAL_ARRAYS = (
-    *("term_weights", "weights", "intercepts"),
-    *("adapter.scale", "adapter.bias", "adapter.weights"),
-)
 
 
 @dataclass(frozen=True)
@@ -55,6 +46,8 @@ class AdaptationFacts:
 
 @dataclass(frozen=True)
 class _Metadata:
+    """One plain variable of classes is given by `classes` and `label_type` alone."""
+
     moda_version: str
     classes: tuple[str, ...]
     label_type: LabelType
@@ -62,6 +55,7 @@ class _Metadata:
     instrument: dict[str, Any]
     training: TrainingFacts | None
     adaptation: AdaptationFacts | None
+    variables: list[dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,22 +63,22 @@ class Bundle:
     """A model that can be saved, shared, adapted and applied.
 
     Attributes:
+        variables: What it measures. Their logits stand side by side.
         trained_on: Sketches of the labelled texts that the instrument's weights have seen.
         adapted_on: A sketch of those that the adapter has seen.
     """
 
-    classes: tuple[str, ...]
+    variables: tuple[Variable, ...]
     instrument: Instrument
     training: TrainingFacts | None = None
     adapter: Adapter | None = None
     adaptation: AdaptationFacts | None = None
-    label_type: LabelType = "text"
     trained_on: tuple[Sketch, ...] = ()
     adapted_on: tuple[Sketch, ...] = ()
 
     def __repr__(self) -> str:
         adapted = f", adapted by {self.adaptation.method}" if self.adaptation else ""
-        return f"<Bundle: {self.instrument.kind}, classes {listed(self.classes, 8)}{adapted}>"
+        return f"<Bundle: {self.instrument.kind}, {self.measures}{adapted}>"
 
     def _repr_html_(self) -> str:
         from moda_jax.report import notebook, summaries
@@ -92,45 +86,69 @@ class Bundle:
         return notebook.as_html(f"Bundle: {self.instrument.kind}", *summaries.of_bundle(self))
 
     @property
-    def variable(self) -> Variable:
-        return Variable(self.classes, self.label_type)
+    def classes(self) -> tuple[str, ...]:
+        return classes_of(self.variables)
+
+    @property
+    def variable(self) -> Categorical:
+        """Its one variable of classes, for uses that take no other kind."""
+        [variable, *others] = self.variables
+        if others or not isinstance(variable, Categorical):
+            raise ModaError(f"This needs a model of one set of classes, and got {self.measures}.")
+        return variable
+
+    @property
+    def rating(self) -> Rating | None:
+        """Its one variable, if that is a rating."""
+        [variable, *others] = self.variables
+        return variable if isinstance(variable, Rating) and not others else None
+
+    @property
+    def measures(self) -> str:
+        if len(self.variables) > 1:
+            return f"variables {listed((each.name for each in self.variables), 8)}"
+        if rating := self.rating:
+            return f"ratings from {rating.low:g} to {rating.high:g}"
+        return f"classes {listed(self.classes, 8)}"
 
     @property
     def seen(self) -> tuple[Sketch, ...]:
         """Sketches of all the labelled texts behind its predictions, with the latest last."""
         return self.trained_on + self.adapted_on
 
-    def logits(self, reading: Reading) -> Float[np.ndarray, "rows classes"]:
-        if self.adapter is None:
-            return reading.scores[:, 0]
-        return self.adapter.logits(reading.scores, reading.features)
+    def logits(self, reading: Reading) -> list[Float[np.ndarray, "rows classes"]]:
+        """Each variable's."""
+        logits = self.adapter.logits(*reading[:2]) if self.adapter else reading.scores[:, 0]
+        return [logits[:, span] for span in spans_of(self.variables)]
 
     def renamed(self, classes: str | Mapping[str, object] | None) -> Bundle:
         """Give some or all of the classes other names."""
-        new = class_mapping(classes or {}, self.classes, "classes")
-        names = tuple(new.get(number, name) for number, name in enumerate(self.classes))
+        if not classes:
+            return self
+        variable = self.variable
+        new = class_mapping(classes, variable.classes, "classes")
+        names = tuple(new.get(number, name) for number, name in enumerate(variable.classes))
         check_distinct(names)
-        return replace(self, classes=names, label_type="text") if new else self
+        return replace(self, variables=(Categorical(names, name=variable.name),))
 
     def stored(self) -> Stored:
         settings, arrays, terms = self.instrument.stored()
-        if self.adapter is not None:
-            scale, bias, weights = self.adapter
-            arrays |= {"adapter.scale": np.asarray(scale), "adapter.bias": np.asarray(bias)}
-            if weights is not None:
-                used = np.flatnonzero(weights.any(1))
-                arrays |= {"adapter.features": used, "adapter.weights": np.asarray(weights[used])}
+        arrays |= adapter_arrays(self.adapter)
         for name in _SKETCHES:
             for number, sketch in enumerate(getattr(self, name)):
                 arrays[f"{name}.{number}"] = np.frombuffer(sketch.signs, np.uint8)
+        first = self.variables[0]
+        label_type = first.label_type if isinstance(first, Categorical) else "number"
+        is_plain = self.variables == (Categorical(self.classes, label_type),)
         metadata = _Metadata(
             moda_jax.__version__,
             self.classes,
-            self.label_type,
+            label_type,
             self.instrument.kind,
             settings,
             self.training,
             self.adaptation,
+            None if is_plain else msgspec.to_builtins([*self.variables]),
         )
         return Stored(msgspec.to_builtins(metadata), arrays, terms)
 
@@ -138,66 +156,25 @@ class Bundle:
     def restore(stored: Stored) -> Bundle:
         """Raise `ValueError` or `LookupError` if the parts do not fit together."""
         metadata, arrays = msgspec.convert(stored.metadata, _Metadata), stored.arrays
-        if metadata.kind not in _INSTRUMENTS:
-            raise ModaError(f"This Moda has no model of the kind {metadata.kind!r}. Upgrade Moda.")
-        _check_classes(metadata)
-        _check_arrays(arrays)
-        kind: type[Instrument] = resolve_name(f"moda_jax.instruments.{_INSTRUMENTS[metadata.kind]}")
-        instrument = kind.restore(stored._replace(metadata=metadata.instrument))
-        features, heads, classes = instrument.shape
-
-        anchor = instrument.anchor
-        per_class = [metadata.classes, *((anchor.frequencies, anchor.centre) if anchor else ())]
-        if any(values is not None and len(values) != classes for values in per_class):
-            raise ValueError("the classes do not fit the arrays")
-        if not heads or (anchor and min(anchor.frequencies) <= 0):
-            raise ValueError("the model has no head, or a label frequency that is not positive")
-        adapter = None
-        if "adapter.scale" in arrays:
-            weights = None
-            if "adapter.weights" in arrays:
-                weights = np.zeros((features, classes), np.float32)
-                weights[arrays["adapter.features"]] = arrays["adapter.weights"]
-            scale, bias = arrays["adapter.scale"], arrays["adapter.bias"]
-            adapter = Adapter(scale.reshape(heads), bias.reshape(classes), weights)
+        plain = {"classes": metadata.classes, "label_type": metadata.label_type}
+        variables, training = restored_variables(metadata.variables or [plain]), metadata.training
+        if (classes := classes_of(variables)) != metadata.classes:
+            raise ValueError("the classes do not fit the variables")
+        if training and (
+            len(training.top_words) > len(classes)
+            or any(len(each.label_frequencies) != len(classes) for each in training.domains)
+        ):
+            raise ValueError("the classes do not fit the facts of training")
+        own = stored._replace(metadata=metadata.instrument)
+        instrument = restored_instrument(metadata.kind, own, variables)
         return Bundle(
-            metadata.classes,
+            variables,
             instrument,
-            metadata.training,
-            adapter,
+            training,
+            restored_adapter(arrays, instrument),
             metadata.adaptation,
-            metadata.label_type,
             *(_sketches(arrays, name) for name in _SKETCHES),
         )
-
-
-def _check_classes(metadata: _Metadata) -> None:
-    """Anybody can make checksums that hold, so what they cover is checked too."""
-    classes, training = metadata.classes, metadata.training
-    if not 2 <= len(classes) <= MOST_CLASSES:
-        raise ValueError(f"the classes do not fit a model: there are {len(classes):,}")
-    if len({*map(label_key, classes)} - {""}) < len(classes):
-        raise ValueError("a class has no name, or two have the same")
-    typed_classes(classes, metadata.label_type)
-    if training and (
-        len(training.top_words) > len(classes)
-        or any(len(each.label_frequencies) != len(classes) for each in training.domains)
-    ):
-        raise ValueError("the classes do not fit the facts of training")
-
-
-def _check_arrays(arrays: dict[str, np.ndarray]) -> None:
-    for name in _REAL_ARRAYS:
-        if name in arrays and arrays[name].dtype not in (np.float32, np.float64):
-            raise ValueError(f"the array {name!r} has the type {arrays[name].dtype}")
-    if any(name.startswith("adapter.") for name in arrays):
-        _, bias = arrays["adapter.scale"], arrays["adapter.bias"]
-        if "adapter.weights" in arrays or "adapter.features" in arrays:
-            rows, weights = arrays["adapter.features"], arrays["adapter.weights"]
-            if rows.dtype.kind != "i" or rows.ndim != 1 or rows.min(initial=0) < 0:
-                raise ValueError("the array 'adapter.features' does not hold positions")
-            if weights.shape != (len(rows), bias.size):
-                raise ValueError("the adapter's arrays do not fit each other")
 
 
 def _sketches(arrays: dict[str, np.ndarray], name: str) -> tuple[Sketch, ...]:

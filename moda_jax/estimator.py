@@ -168,7 +168,7 @@ def _labels_of_classes(bundle: Bundle, labels: Sequence[Any] | np.ndarray) -> np
     if twins := [(label, label_of[number]) for number, label in known if label_of[number] != label]:
         raise ModaError(f"The labels {listed(twins[0])} are one class to Moda. Spell them alike.")
     if len(label_of) < len(bundle.classes):
-        return np.array(typed_classes(bundle.classes, bundle.label_type).to_pylist())
+        return np.array(typed_classes(bundle.classes, bundle.variable.label_type).to_pylist())
     return np.array([label_of[number] for number in range(len(label_of))])
 
 

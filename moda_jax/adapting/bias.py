@@ -7,7 +7,6 @@ from scipy.special import logsumexp
 
 from moda_jax.adapting.cross_fitting import Folds
 from moda_jax.adapting.method import Fitted, Method, Task
-from moda_jax.adapting.refit import SCALE_AND_BIAS, fit_refit
 from moda_jax.instruments.base import Anchor
 from moda_jax.models.adapter import Adapter
 from moda_jax.shapes import Float
@@ -67,7 +66,10 @@ def fit_bias(task: Task) -> Fitted:
     """
     examples = task.examples
     if task.instrument.anchor is None:
-        weighted = examples._replace(weights=examples.table_weights)
+        from moda_jax.adapting.refit import SCALE_AND_BIAS, fit_refit
+
+        unused = np.zeros((len(examples.labels), 0), np.float32)
+        weighted = examples._replace(weights=examples.table_weights, features=unused)
         return fit_refit(task._replace(examples=weighted, usable=task.usable[:0]), [SCALE_AND_BIAS])
     folds = Folds(task, 2)
     # Doubled, a half is smoothed as much as the whole, and its errors are the whole's.

@@ -37,9 +37,13 @@ class Folds:
         return np.concatenate(parts)[np.argsort(np.argsort(self.of_row, kind="stable"))]
 
     def share_flipped(
-        self, first: Float[np.ndarray, "rows classes"], second: Float[np.ndarray, "rows classes"]
+        self,
+        first: Float[np.ndarray, "rows classes"],
+        second: Float[np.ndarray, "rows classes"],
+        rows: Int[np.ndarray, " rows"] | slice = slice(None),
     ) -> float:
-        """The share of representative rows that just one of two models predicts rightly."""
+        """The share of these representative rows that just one of two models predicts rightly."""
         examples, predicted = self._task.examples, self._task.variable.predicted
-        flipped = (predicted(first) == examples.labels) != (predicted(second) == examples.labels)
-        return float(np.mean(flipped, where=examples.representative))
+        labels = examples.labels[rows]
+        flipped = (predicted(first) == labels) != (predicted(second) == labels)
+        return float(np.mean(flipped, where=examples.representative[rows]))

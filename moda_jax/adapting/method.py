@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array
 
-from moda_jax.instruments.base import Instrument
+from moda_jax.instruments.base import Features, Instrument
 from moda_jax.models.adapter import Adapter
-from moda_jax.shapes import Bool, Float, Int
+from moda_jax.shapes import Bool, Float, Int, Shaped
 from moda_jax.study.variable import Variable
 
 
@@ -24,8 +23,8 @@ class Examples(NamedTuple):
 
     inputs: pa.Array
     scores: Float[np.ndarray, "rows heads classes"]
-    features: Float[np.ndarray, "rows features"] | csr_array
-    labels: Int[np.ndarray, " rows"]
+    features: Features
+    labels: Shaped[np.ndarray, " rows"]
     weights: Float[np.ndarray, " rows"]
     representative: Bool[np.ndarray, " rows"]
 
@@ -42,6 +41,8 @@ class Task(NamedTuple):
         usable: The features that an adapter can weigh without giving the labelled texts away.
         mean_scores: Gives the table's mean scores, for DSNorm. It waits until the table is read.
         prior: Class shares that the consumer knows from elsewhere.
+        is_alone: Whether the variable is the only one that is measured.
+        shared: For work that no label enters. Variables with the same labelled rows share it.
     """
 
     instrument: Instrument
@@ -52,6 +53,15 @@ class Task(NamedTuple):
     prior: Float[np.ndarray, " classes"] | None
     excluded_terms: Sequence[str]
     seed: int
+    is_alone: bool
+    shared: dict[Any, Any]
+
+
+class Contribution(NamedTuple):
+    """Out-of-fold logits from a stack's member `alone`, and from the stack `without` it."""
+
+    alone: Float[np.ndarray, "rows classes"] | None
+    without: Float[np.ndarray, "rows classes"] | None
 
 
 class Fitted(NamedTuple):
@@ -66,6 +76,7 @@ class Fitted(NamedTuple):
     out_of_fold: Float[np.ndarray, "rows classes"]
     instability: float
     converged: bool = True
+    contributions: dict[str, Contribution] | None = None
 
 
 class Method(NamedTuple):

@@ -24,6 +24,7 @@ from moda_jax.study.names import (
     refuse_identifiers,
     unlisted,
 )
+from moda_jax.study.variable import Categorical
 
 _MOST_WORDS_IN_CLASS = 6
 # With more of the rows unanswered, a class may well be spelled in two ways.
@@ -35,6 +36,10 @@ class Remarks(NamedTuple):
 
     warnings: list[str]
     notes: list[str]
+
+    def extend(self, other: "Remarks") -> None:
+        self.warnings.extend(other.warnings)
+        self.notes.extend(other.notes)
 
 
 def bundle_of_probabilities(
@@ -153,7 +158,7 @@ def _is_sentence(answer: str) -> bool:
 
 def _bundle(classes: Sequence[str], instrument: Columns) -> Bundle:
     check_distinct(classes)
-    return Bundle(tuple(classes), instrument)
+    return Bundle((Categorical(tuple(classes)),), instrument)
 
 
 def _other_labels(labels: Sequence[pa.Array], classes: Sequence[str]) -> list[str]:

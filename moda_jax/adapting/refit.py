@@ -19,12 +19,12 @@ from scipy.sparse import csr_array, hstack
 
 from moda_jax.adapting.cross_fitting import Folds
 from moda_jax.adapting.method import Examples, Fitted, Method, Task
-from moda_jax.instruments.base import Anchor
+from moda_jax.instruments.base import Anchor, Matrix
 from moda_jax.models.adapter import Adapter
 from moda_jax.shapes import Float
 from moda_jax.solvers.refit import Ridges, fit_adapters
 from moda_jax.sparse import SparseMatrix, padded_size
-from moda_jax.stats.probabilities import softmax
+from moda_jax.stats.probabilities import log_losses, softmax
 
 _FOLDS = 5
 _LEFT_OUT = [*combinations(range(_FOLDS), 1), *combinations(range(_FOLDS), 2)]
@@ -61,10 +61,11 @@ def fit_refit(task: Task, candidates: Sequence[Candidate], or_unadapted: bool = 
     rows, training = len(examples.labels), np.stack([folds.without(*f) for f in _LEFT_OUT], 1)
     start, score_variance = _starting_point(examples, task.instrument.anchor, task.prior)
     # Measured on all features, or the few that few labels allow would be blown up.
-    length = _typical_length(examples.features)
+    unscaled = cast(Matrix, examples.features)
+    length = _typical_length(unscaled)
     # Rows that somebody chose have a class balance of their own. A marker feature takes it up.
     marker = _MARKER * ~examples.representative
-    usable = examples.features[:, task.usable] / length
+    usable = unscaled[:, task.usable] / length
     features, to_features = _conditioned(_with_column(usable, marker))
 
     padding = (0, features.shape[0] - rows)
@@ -117,7 +118,7 @@ def _blended(
 
     def blend_without(fold: int) -> Float[np.ndarray, " candidates"]:
         judges = task.examples.table_weights * folds.without(fold)
-        losses = judges @ task.variable.losses(also_without(fold), task.examples.labels)
+        losses = judges @ log_losses(also_without(fold), task.examples.labels)
         return softmax(-losses[None] / _TEMPERATURE)[0]
 
     blends = np.stack([blend_without(fold) for fold in range(_FOLDS)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,7 @@ class TableScores(NamedTuple):
     effect: Float[np.ndarray, "rows classes"]
     familiarity: Float[np.ndarray, " rows"]
     lengths: Int[np.ndarray, " rows"]
+    members: Float[np.ndarray, "rows scores"]
 
 
 class TableReader:
@@ -39,13 +40,14 @@ class TableReader:
         readings = instrument.batching.map(read, [table])
         self._readings = track(readings, "Scoring", len(table), lambda each: len(each[1]))
 
-    def result(self, weights: object = None) -> TableScores:
+    def result(self, weights: Any = None) -> TableScores:
         """Only the first call's `weights` count."""
         if self._whole is None:
             parts = []
-            for (scores, features, _, lengths, _), familiarity in self._readings:
+            for (scores, features, _, lengths, _, members), familiarity in self._readings:
                 effect = np.zeros_like(scores[:, 0]) if weights is None else features @ weights
-                parts.append((scores, effect, familiarity, lengths))
+                members = scores[:, 0, :0] if members is None else members
+                parts.append((scores, effect, familiarity, lengths, members))
             self._whole = TableScores(*map(np.concatenate, zip(*parts, strict=True)))
         return self._whole
 

@@ -12,12 +12,9 @@ from moda_jax.arrow import take_rows
 from moda_jax.errors import warn
 from moda_jax.instruments.base import Instrument
 from moda_jax.io.tables.columns import has_columns, text_of, texts_of
-from moda_jax.io.tables.frames import Data
-from moda_jax.io.tables.reading import read_table
-from moda_jax.shapes import Int
+from moda_jax.shapes import Int, Shaped
 from moda_jax.study.labels import Labels
 from moda_jax.study.matching import keys_of_rows
-from moda_jax.study.names import BLANK
 from moda_jax.text.copies import first_copies
 from moda_jax.text.vocabulary import positions_in
 
@@ -33,26 +30,25 @@ class TrainLabels(NamedTuple):
     """
 
     inputs: pa.Array
-    values: Int[np.ndarray, " chosen"]
+    values: Shaped[np.ndarray, " chosen"]
     table_rows: Int[np.ndarray, " copies"]
     label_of_row: Int[np.ndarray, " copies"]
 
 
 def read_train_labels(
-    source: Data,
+    sheet: pa.Table | None,
     instrument: Instrument,
     table: pa.Table,
     sample: Labels,
     text_columns: Sequence[str],
-    label_column: str,
 ) -> TrainLabels:
     """Keep each text once. Those of the random sample go, or they would judge themselves."""
     nothing = np.zeros(0, int)
-    if source is None:
+    if sheet is None:
         return TrainLabels(instrument.inputs(table[:0], text_columns), nothing, nothing, nothing)
-    sheet = read_table(source, [*instrument.columns(text_columns), label_column])
-    values = sample.variable.parse(text_of(sheet, label_column, "label_column"))
-    sheet, values = sheet.filter(values != BLANK), values[values != BLANK]
+    variable = sample.variable
+    values = variable.parse(text_of(sheet, variable.column, "label_column"))
+    sheet, values = sheet.filter(~variable.is_blank(values)), values[~variable.is_blank(values)]
     inputs = instrument.inputs(sheet, text_columns)
     if not (has_columns(sheet, text_columns) and has_columns(table, text_columns)):
         warn("With no text column, check yourself that --train_labels holds no sampled row.")
@@ -89,10 +85,3 @@ def read_train_labels(
         related[label_of_row >= 0],
         label_of_row[label_of_row >= 0],
     )
-
-
-def train_label_cells(source: Data, label_column: str) -> list[pa.Array]:
-    """The labels as typed, for a model whose classes are yet to be found."""
-    if source is None:
-        return []
-    return [text_of(read_table(source, [label_column]), label_column, "label_column")]

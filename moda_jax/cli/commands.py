@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 import moda_jax
+from moda_jax.errors import listed
 from moda_jax.io.bundle_folder import BUNDLE_FILES
 from moda_jax.io.files import as_file
 from moda_jax.io.outputs import check_file, check_folder
@@ -45,19 +46,22 @@ def sample(out: Path, **flags: Any) -> str:
     return as_plain_text(
         *summaries.of_sample(drawn),
         f"Wrote {len(drawn.table):,} rows to {out}. Fill in "
-        f"{drawn.label_column!r} from the top down, and give the file to `moda adapt --labels`.",
+        f"{listed(drawn.choices, 5)} from the top down, and give the file to "
+        "`moda adapt --labels`.",
     )
 
 
-def adapt(out: Path, bundle: Path | None = None, **flags: Any) -> str:
+def adapt(out: Path, **flags: Any) -> str:
     from moda_jax.workflows.save import ADAPTATION_FILES
 
-    check_folder(out, ADAPTATION_FILES, [bundle, *_inputs(flags)])
-    result = moda_jax.adapt(bundle, **flags)
+    check_folder(out, ADAPTATION_FILES, _inputs(flags))
+    result = moda_jax.adapt(**flags)
     moda_jax.save(result, out)
     return as_plain_text(
         *of_estimates(result.estimates),
         f"Wrote report.html, estimates.json, predictions.csv and bundle/ to {out}",
+        "Coders' disagreements are in disagreements.csv. To settle them, save a copy elsewhere, "
+        "fill in 'ruling', and give it as --rulings." * (result.disputed is not None),
     )
 
 
@@ -69,7 +73,7 @@ def predict(out: Path, bundle: Path, data: Path, **flags: Any) -> str:
     model, rows = moda_jax.load(bundle, classes=flags.pop("classes", None)), 0
     text_columns = split_names(flags.pop("text_column", "text"))
     batches = read_batches(as_file(data, **flags), model.instrument.columns(text_columns))
-    batches = checked_to_fit(out, batches, added=1 + len(model.classes))
+    batches = checked_to_fit(out, batches, added=len(model.variables) + len(model.classes))
     if hosts.position()[1] > 1:
         scratch = out.with_name(f".{out.name}.moda-parts")
         batches = predict_on_hosts(model, data, scratch, text_columns)
@@ -131,6 +135,5 @@ def shift(out: Path, **flags: Any) -> str:
 
 
 def _inputs(flags: dict[str, Any]) -> list[Path]:
-    return [
-        value for value in (*flags.values(), *flags.get("labels", ())) if isinstance(value, Path)
-    ]
+    lists = (value if isinstance(value, list) else [value] for value in flags.values())
+    return [value for each in lists for value in each if isinstance(value, Path)]

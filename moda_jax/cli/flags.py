@@ -41,21 +41,25 @@ COMMANDS = {
             *("model", "recipe", "head", "dsnorm", "base", "vectors", "fusion", "epochs"),
             *("batch_size", "learning_rate", "reversal", "adversary", "sentence_width"),
             *("max_terms", "checkpoints", "exclude_terms", "unlabelled", "credit", "terms_of_use"),
-            *(*_READING, "seed", *HOST_FLAGS),
+            *("ratings", "codebook", *_READING, "seed", *HOST_FLAGS),
         ),
         "Folder for the bundle.",
     ),
     "sample": Command(
         "Draw the random rows to label.",
         ("data", "out"),
-        ("n", "by", "extend", "id_column", "bundle", "classes", "level", *_READING, "seed"),
+        (
+            *("n", "by", "extend", "codebook", "show", "id_column", "bundle", "classes", "level"),
+            *(*_READING, "seed"),
+        ),
         "File for the sample, such as sample.xlsx or sample.csv.",
     ),
     "adapt": Command(
-        "Adapt a model to a table, and estimate its accuracy and the class shares.",
+        "Learn or adapt a model for a table, and estimate its accuracy and the shares or means.",
         ("data", "out"),
         (
             *("bundle", "labels", "train_labels", "method", "prior", "by", "level", "classes"),
+            *("base", "codebook", "ratings", "rulings"),
             *("id_column", "probability_column", "assume_random"),
             *("score_columns", "prediction_column", "rebuild_vectors", "exclude_terms"),
             *(*_READING, "seed"),
@@ -127,7 +131,8 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "assume_random": ("Vouch for labels that do not look like a random sample.", _BOOLEAN),
     "author_column": ("Column of authors, whose texts are then shuffled together.", {}),
     "base": (
-        "Encoder to start from: a folder or a Hugging Face name (default FacebookAI/roberta-base).",
+        "Encoder to start from: a folder or a Hugging Face name. The default is "
+        "intfloat/e5-small-v2, or FacebookAI/roberta-base to fine-tune and under --recipe=paper.",
         {"type": path},
     ),
     "batch_size": ("The mean number of texts in a network's step.", {"type": int}),
@@ -144,6 +149,10 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "classes": (
         "New names for the model's classes, such as LABEL_0:negative,LABEL_1:positive.",
         {},
+    ),
+    "codebook": (
+        "YAML file of the variables, their classes or scale, and definitions.",
+        {"type": path},
     ),
     "coordinator": ("The first host's ADDRESS:PORT, where JAX cannot find it.", {}),
     "credit": ("Who made and labelled the data, for the model card.", {}),
@@ -169,22 +178,23 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "id_column": ("Column of ids, by which labels find their rows in the table.", {}),
     "json": ("Print JSON in place of tables.", _BOOLEAN),
     "kernel": ("KCCA's kernel: gaussian (default) or linear.", {}),
-    "label_column": ("Column of labels (default label).", {}),
+    "label_column": ("Column of labels (default label), or several such as attack,topic.", {}),
     "labels": (
         "A filled-in sample, or one per coder with commas between (default: the label column).",
         {"type": paths, "action": "extend"},
     ),
     "learning_rate": ("Of a network, or of a DR, GR or own head.", {"type": float}),
     "level": ("Confidence level of every interval (default 0.95).", {"type": float}),
-    "max_terms": ("The most terms that a linear model keeps.", {"type": int}),
+    "max_terms": ("The most terms that a linear or frozen model keeps.", {"type": int}),
     "method": ("auto (default), bias, refit or finetune.", {}),
     "min_count": ("Texts or authors that a word needs in each group (default 5).", {"type": int}),
     "model": ("linear (default), frozen, encoder, average, cnn or bilstm.", {}),
     "n": ("Number of rows to draw (default 250).", {"type": int}),
     "out": ("", {"type": path}),
-    "prediction_column": ("Column of another model's predicted labels, in place of --bundle.", {}),
+    "prediction_column": ("Columns of other models' predicted labels.", {}),
     "prior": ("Class shares known from elsewhere, such as a:0.7,b:0.3.", {}),
     "probability_column": ("Column of each labelled row's chance of being drawn.", {}),
+    "ratings": ("The columns of labels that hold numbers on a scale.", {}),
     "rebuild_vectors": ("Learn a bundle's domain vectors again from this table.", _BOOLEAN),
     "recipe": ("best (default) or paper.", {}),
     "reversal": (
@@ -192,11 +202,13 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         {"type": strength},
     ),
     "ridge": ("KCCA's ridge, in mean eigenvalues (default 10).", {"type": float}),
+    "rulings": ("adapt's disagreements.csv, with rulings filled in.", {"type": path}),
     "score": ("context (default), or psi as under --recipe=paper.", {}),
-    "score_columns": ("Columns of another model's probabilities, in place of --bundle.", {}),
+    "score_columns": ("Columns of another model's probabilities or scores.", {}),
     "seed": ("Seed of every random choice (default 0).", {"type": int}),
     "sentence_width": ("Features that a CNN or BiLSTM gives a text (default 300).", {"type": int}),
     "sheet": ("The sheet of --data to read, or all.", {}),
+    "show": ("Columns for coders to see beside the text, or all.", {}),
     "shuffles": ("Shuffles of the groups (default 999, and 39 for psi).", {"type": int}),
     "terms_of_use": ("The bundle's terms of use, for the model card.", {}),
     "text_column": ("Column of texts (default text). title,body joins two.", {}),
@@ -212,6 +224,18 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
 }
 
+# Where a flag means more to one command than to the others.
+_OWN_FLAGS: dict[tuple[str, str], tuple[str, dict[str, Any]]] = {
+    ("adapt", "base"): (
+        "Encoder to learn on, or none. With no --bundle the default is intfloat/e5-small-v2.",
+        {"type": path},
+    ),
+    ("adapt", "bundle"): (
+        f"{_FLAGS['bundle'][0]} Several, with commas between, are stacked.",
+        {"type": paths, "action": "extend"},
+    ),
+}
+
 
 class _Parser(argparse_flags.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -223,7 +247,7 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     shared: dict[str, Any] = {"allow_abbrev": False, "argument_default": argparse.SUPPRESS}
     parser = _Parser(
         prog="moda",
-        description="Adapt a text classifier to your text, and measure with honest intervals.",
+        description="Measure a concept in text from a few labels, with honest intervals.",
         epilog="--flagfile=FILE reads further flags, one a line.",
         inherited_absl_flags=flags.FlagValues(),
         **shared,
@@ -239,7 +263,7 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
             **shared,
         )
         for flag in (*command.required, *command.optional):
-            text, options = _FLAGS[flag]
+            text, options = _OWN_FLAGS.get((name, flag)) or _FLAGS[flag]
             inner.add_argument(
                 f"--{flag}", help=text or command.out, required=flag in command.required, **options
             )

@@ -40,11 +40,13 @@ class Estimand(NamedTuple):
         observed: The labelled rows' outcomes.
         predicted: What a model expected of those rows, if one helps.
         mean_predicted: The mean of what it expects of all the rows.
+        step: The size of one error. It is 1 for classes, and less for a rating between 0 and 1.
     """
 
     observed: Float[np.ndarray, "n k"]
     predicted: Float[np.ndarray, "n k"] | float = 0.0
     mean_predicted: Float[np.ndarray, " k"] | float = 0.0
+    step: float = 1.0
 
     def corrected(self, design: Design) -> Corrected:
         rows, residuals = len(self.observed), self.observed - self.predicted
@@ -54,9 +56,8 @@ class Estimand(NamedTuple):
         counted = design.weights @ self.observed
         unexplained = design.variance(residuals) / design.unit_variance * (rows - 1)
         total = counted * (1 - counted) * rows
-        return Corrected(
-            estimate, (unexplained + _PRIOR_SUM_OF_SQUARES) / (total + _PRIOR_SUM_OF_SQUARES)
-        )
+        prior = _PRIOR_SUM_OF_SQUARES * self.step**2
+        return Corrected(estimate, (unexplained + prior) / (total + prior))
 
 
 def prediction_weight(

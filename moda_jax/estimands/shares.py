@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -9,9 +10,10 @@ import numpy as np
 
 from moda_jax.estimands.estimand import Corrected, Estimand, prediction_weight
 from moda_jax.shapes import Float, Int
-from moda_jax.stats.design import planned_design
-from moda_jax.stats.intervals import Interval, corrected_share_interval, difference, wilson
+from moda_jax.stats.design import Design, planned_design
+from moda_jax.stats.intervals import Interval, corrected_share_interval, difference
 from moda_jax.study.labels import Labels
+from moda_jax.study.variable import Categorical
 
 _BUDGETS = (500, 1000, 2000)
 _MOST_GROUPS_FOR_ALL_PAIRS = 30
@@ -46,34 +48,46 @@ class Budget:
 
 
 class ShareEstimator:
-    """Class shares among any rows of a table, from every row's probabilities and some labels."""
+    """Class shares among any rows of a table, from every row's probabilities and some labels.
+
+    Args:
+        outcomes: Each drawn row's shares of the `classes`, if not those of the variable's own.
+        step: As in `Estimand`.
+    """
 
     def __init__(
-        self, probabilities: Float[np.ndarray, "rows classes"], labels: Labels, level: float
+        self,
+        probabilities: Float[np.ndarray, "rows classes"],
+        labels: Labels,
+        level: float,
+        classes: Sequence[str] | None = None,
+        outcomes: Float[np.ndarray, "n classes"] | None = None,
+        step: float = 1.0,
     ) -> None:
         self._probabilities, self._labels, self._level = probabilities, labels, level
-        self._variable, sample = labels.variable, labels.answered
-        self._weight = 0.0
+        self._classes, self._step = classes or labels.variable.classes, step
+        self._outcomes = labels.variable.outcomes(labels.values) if outcomes is None else outcomes
+        self._weight, sample = 0.0, labels.answered
         if len(sample):
             predicted = probabilities[sample.draws.rows].astype(float)
-            outcomes = self._variable.outcomes(sample.values)
-            self._weight = prediction_weight(outcomes, predicted, sample.draws.design)
+            answered = self._outcomes[~labels.skipped]
+            self._weight = prediction_weight(answered, predicted, sample.draws.design)
 
     def group(self, rows: Int[np.ndarray, " members"]) -> Group:
         """Shares among some rows, corrected with those rows' labels alone."""
-        labels, classes = self._labels, self._variable.classes
+        labels, classes = self._labels, self._classes
         labelled = int(np.isin(labels.answered.draws.rows, rows).sum())
         if not labelled:
-            predicted = self._variable.predicted(self._probabilities[rows])
-            counted = (np.bincount(predicted, minlength=len(classes)) / len(rows)).tolist()
-            return Group(
-                len(rows), 0, False, dict(zip(classes, map(Interval, counted), strict=True))
-            )
+            counted = self._probabilities[rows]
+            if isinstance(labels.variable, Categorical):
+                counted = labels.variable.outcomes(labels.variable.predicted(counted))
+            shares = map(Interval, counted.mean(0, dtype=float).tolist())
+            return Group(len(rows), 0, False, dict(zip(classes, shares, strict=True)))
 
-        (estimate, _), ends = self._estimate(labels.answered, rows)
+        (estimate, _), ends = self._estimate(rows)
         if labels.skipped.any():  # None of the skipped rows may be of a class, or all.
-            _, (low, _) = self._estimate(labels, rows, skipped_outcome=0)
-            _, (_, high) = self._estimate(labels, rows, skipped_outcome=1)
+            _, (low, _) = self._estimate(rows, skipped_outcome=0)
+            _, (_, high) = self._estimate(rows, skipped_outcome=1)
             ends = np.stack([np.minimum(ends[0], low), np.maximum(ends[1], high)])
         unreached = float(np.mean(~labels.draws.reached[rows]))
         ends = ends * (1 - unreached) + np.array([[0], [unreached]])
@@ -81,34 +95,37 @@ class ShareEstimator:
         shares = map(Interval.spanning, estimate, ends.T)
         return Group(len(rows), labelled, True, dict(zip(classes, shares, strict=True)))
 
-    def budget(self, accuracy: float, accuracy_ratio: float) -> list[Budget]:
-        """Widths if the sample were extended and the model got no better."""
-        sample, classes = self._labels.answered, self._variable.classes
+    def planned_widths(self) -> Iterator[tuple[Design, dict[str, float]]]:
+        """Larger samples, and the shares' widths from each if the model got no better."""
+        sample = self._labels.answered
+        if not (len(sample) and sample.draws.has_equal_chances):
+            return
         strata = sample.draws.strata
-        corrected, _ = self._estimate(sample, np.arange(len(strata)))
-        budgets = []
+        corrected, _ = self._estimate(np.arange(len(strata)))
         for labels in sorted({min(each, len(strata)) for each in _BUDGETS}):
             if labels > len(sample):
                 design = planned_design(np.bincount(strata), labels)
-                ends = corrected_share_interval(*corrected, design, self._level)
-                widths = dict(zip(classes, np.ptp(ends, axis=0).tolist(), strict=True))
-                variance = accuracy_ratio * design.unit_variance
-                width = float(np.ptp(wilson(accuracy, variance, self._level)))
-                budgets.append(Budget(labels, width, widths))
-        return budgets
+                ends = corrected_share_interval(*corrected, design, self._level, self._step)
+                yield design, dict(zip(self._classes, np.ptp(ends, axis=0).tolist(), strict=True))
 
     def _estimate(
-        self, sample: Labels, rows: np.ndarray, skipped_outcome: int = 0
+        self, rows: np.ndarray, skipped_outcome: int | None = None
     ) -> tuple[Corrected, Float[np.ndarray, "2 classes"]]:
+        """With no `skipped_outcome`, the skipped rows are left out."""
+        labels = self._labels
+        sample, outcomes = labels.answered, self._outcomes[~labels.skipped]
+        if skipped_outcome is not None:
+            sample = labels
+            outcomes = np.where(labels.skipped[:, None], skipped_outcome, self._outcomes)
         rows = rows[sample.draws.reached[rows]]
         inside, design = sample.draws.design_within(rows)
-        outcomes = self._variable.outcomes(sample.values)
         corrected = Estimand(
-            np.where(sample.skipped[:, None], skipped_outcome, outcomes)[inside],
+            outcomes[inside],
             self._weight * self._probabilities[sample.draws.rows[inside]].astype(float),
             self._weight * self._probabilities[rows].mean(0, dtype=float),
+            self._step,
         ).corrected(design)
-        return corrected, corrected_share_interval(*corrected, design, self._level)
+        return corrected, corrected_share_interval(*corrected, design, self._level, self._step)
 
 
 def differences(groups: dict[str, Group]) -> list[Difference]:

@@ -5,26 +5,75 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add, matmul
 from typing import (
     ClassVar,
     Literal,
     NamedTuple,
     Self,
+    TypeAlias,
     TypeVar,
+    cast,
 )
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from moda_jax.arrow import BATCH_BYTES, Rows, in_batches
+from moda_jax.arrow import BATCH_BYTES, Rows, in_batches, is_text
 from moda_jax.io.bundle_folder import Stored
 from moda_jax.io.tables.columns import texts_of
 from moda_jax.runtime.threads import ordered_map
 from moda_jax.shapes import Float, Int
+from moda_jax.study.variable import Variable
 from moda_jax.text.tokens import Tokens
 
 Result = TypeVar("Result")
+Holding = Literal["terms", "heads", "copy", "network", "fused network", "vectors", "nothing"]
+
+
+Matrix: TypeAlias = "np.ndarray | csr_array"
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """One matrix of features, held as dense and sparse parts."""
+
+    parts: Sequence[Matrix]
+
+    def __matmul__(self, weights: Float[np.ndarray, "features k"]) -> Float[np.ndarray, "rows k"]:
+        ends = np.cumsum([cast(np.ndarray, part).shape[1] for part in self.parts])
+        products = map(matmul, self.parts, np.split(weights, ends[:-1]))
+        return reduce(add, products)
+
+
+Features: TypeAlias = "Matrix | SideBySide"
+
+
+class Block(NamedTuple):
+    """Some neighbouring features that belong together, and the instrument that makes them.
+
+    Attributes:
+        kind: An `embedding` is dense, and places texts of like meaning near each other. `scores`
+            are a model's own, for the classes of its `variables` if it has any.
+        member: The name of its member, in a stack.
+    """
+
+    kind: Literal["terms", "dense", "embedding", "scores"]
+    width: int
+    source: Instrument
+    variables: tuple[Variable, ...] = ()
+    member: str = ""
+
+
+def parts_of(features: Features, blocks: Sequence[Block]) -> Sequence[Matrix]:
+    """The features of each block."""
+    if isinstance(features, SideBySide):
+        return features.parts
+    if len(blocks) == 1:
+        return [features]
+    return np.split(cast(np.ndarray, features), np.cumsum([b.width for b in blocks[:-1]]), 1)
 
 
 class Reading(NamedTuple):
@@ -34,13 +83,15 @@ class Reading(NamedTuple):
     be the same. `familiarity()` works out how much of each row the instrument knows, from 0
     to 1. `lengths` says how much there is of it: 0 for an empty row. An instrument that split the
     texts by the `web` or `unicode` rules hands on those `words`, which saves splitting them again.
+    A stack hands on its `members`' first scores, side by side.
     """
 
     scores: Float[np.ndarray, "rows heads classes"]
-    features: Float[np.ndarray, "rows features"] | csr_array
+    features: Features
     familiarity: Callable[[], Float[np.ndarray, " rows"]]
     lengths: Int[np.ndarray, " rows"]
     words: Tokens | None = None
+    members: Float[np.ndarray, "rows scores"] | None = None
 
 
 class Lexicon(NamedTuple):
@@ -79,13 +130,14 @@ class Description(NamedTuple):
     """For the model card: some facts by name, and what of the data a bundle could give away."""
 
     facts: dict[str, str]
-    holds: Literal["terms", "heads", "copy", "network", "fused network", "vectors", "nothing"]
+    holds: tuple[Holding, ...]
 
 
 class Instrument(ABC):
     """A model that turns rows into scores. By default it reads texts, and keeps its features."""
 
     kind: ClassVar[str]
+    feature_kind: ClassVar[Literal["terms", "dense", "scores"]] = "dense"
     has_layers: ClassVar[bool] = False
     # `None` when nobody knows which label frequencies the scores contain.
     anchor: Anchor | None
@@ -110,6 +162,15 @@ class Instrument(ABC):
         """Raise `ValueError` or `KeyError` if the parts do not fit together."""
 
     @property
+    def has_scores(self) -> bool:
+        """Whether its scores mean anything before it is adapted."""
+        return True
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return (Block(self.feature_kind, self.shape[0], self),)
+
+    @property
     def batching(self) -> Batching:
         return Batching()
 
@@ -120,6 +181,10 @@ class Instrument(ABC):
     def inputs(self, table: pa.Table, text_columns: Sequence[str]) -> pa.Array:
         """One value per row, from those columns."""
         return texts_of(table, text_columns)
+
+    def texts(self, inputs: pa.Array) -> pa.Array | None:
+        """The texts among those values, if it reads any."""
+        return inputs if is_text(inputs) else None
 
     def specialised(
         self, inputs: pa.Array, excluded_terms: Sequence[str]

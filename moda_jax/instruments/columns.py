@@ -34,6 +34,7 @@ class Columns(Instrument):
     """
 
     kind: ClassVar[str] = "columns"
+    feature_kind = "scores"
     anchor = None
 
     names: tuple[str, ...]
@@ -45,7 +46,7 @@ class Columns(Instrument):
         return classes + 1, 1, classes
 
     def description(self) -> Description:
-        return Description({"columns": ", ".join(self.names)}, "nothing")
+        return Description({"columns": ", ".join(self.names)}, ("nothing",))
 
     def columns(self, text_columns: Sequence[str]) -> Sequence[str]:
         return self.names

@@ -82,7 +82,7 @@ class Words(Neural):
         if DOMAIN in self.params:
             facts["alpha"], facts["beta"] = (f"{self.params[name]:.4f}" for name in (ALPHA, BETA))
             facts["domain vectors"] = "the producer's" if self.rebuilt is None else "the consumer's"
-        return Description(facts, "vectors")
+        return Description(facts, ("vectors",))
 
     def stored(self) -> Stored:
         arrays = stored_arrays(self.heads, self.params)

@@ -21,7 +21,7 @@ from moda_jax.arrow import pc
 from moda_jax.errors import ModaError
 from moda_jax.io.outputs import staged_folder, was_interrupted
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Restored = TypeVar("Restored")
 
@@ -50,6 +50,17 @@ class Stored(NamedTuple):
     def from_arrays(arrays: dict[str, np.ndarray]) -> "Stored":
         metadata, terms = msgspec.json.decode(arrays.pop(_METADATA).tobytes())
         return Stored(metadata, arrays, pa.array(terms, pa.string()))
+
+
+def in_folder(name: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The arrays of one part of a model, named so as to stand beside those of others."""
+    return {f"{name}/{key}": value for key, value in arrays.items()}
+
+
+def from_folder(name: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Undo `in_folder`."""
+    start = f"{name}/"
+    return {key.removeprefix(start): each for key, each in arrays.items() if key.startswith(start)}
 
 
 def write_bundle_folder(path: Path, stored: Stored, card: str) -> None:

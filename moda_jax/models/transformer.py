@@ -23,8 +23,8 @@ ACTIVATIONS = {
     "relu": jax.nn.relu,
 }
 
-# The mean of the tokens, or the first token through a dense layer with that activation.
-Pooling = Literal["mean", "tanh", "relu"]
+# The mean of the tokens, or the first token: as it is, or through a dense layer and an activation.
+Pooling = Literal["mean", "first", "tanh", "relu"]
 
 _HEAD_DROPOUT = 0.2
 
@@ -67,6 +67,7 @@ class Transformer(nn.Module):
         config: The sizes.
         precision: Of the products. `bfloat16` is faster on most hardware, and has no forward mode.
         fused: Whether a table of domain vectors is mixed into the word vectors.
+        earlier: Layers, counted from 1, whose states are set before the last one's, side by side.
 
     >>> config = TransformerConfig(9, width=4, layers=1, heads=2, feed_forward=8, positions=8)
     >>> packed = Packed.from_mask(jnp.array([[7, 8, 0]]), jnp.array([[1, 1, 0]]))
@@ -77,6 +78,7 @@ class Transformer(nn.Module):
     config: TransformerConfig
     precision: Precision = "float32"
     fused: bool = False
+    earlier: tuple[int, ...] = ()
 
     @nn.compact
     def __call__(
@@ -103,22 +105,26 @@ class Transformer(nn.Module):
         states = dropout(_norm(config, "norm")(states), config.dropout, seeds)
 
         queried, bias = None, _bias(segments[:, :, None] == segments[:, None, :])
+        kept = []
         for number in range(config.layers):
+            if number in self.earlier:
+                kept.append(states)
             if first_only and number == config.layers - 1:
                 members = membership(segments, packed.slots)
                 queried, bias = members.argmax(-1), _bias(members)
+                kept = [jnp.take_along_axis(each, queried[..., None], 1) for each in kept]
             layer = _Layer(config, self.precision, name=f"layer_{number}")
             states = layer(states, bias, queried, fold_in(seeds, number))
-        return checked(states, segments)
+        return checked(jnp.concatenate([*kept, states], -1), segments)
 
 
 class Encoder(nn.Module):
     """A transformer's features for each document.
 
     Args:
-        config, precision, fused: As for `Transformer`.
-        pooling: `mean` of the tokens, or the first token through a dense layer with `tanh`, as in
-            the paper's head, or with `relu`.
+        config, precision, fused, earlier: As for `Transformer`.
+        pooling: The `mean` of the tokens, the `first` token, or the first token through a dense
+            layer with `tanh`, as in the paper's head, or with `relu`.
 
     >>> config = TransformerConfig(9, width=4, layers=1, heads=2, feed_forward=8, positions=8)
     >>> packed = Packed.from_mask(jnp.array([[7, 8, 0]]), jnp.array([[1, 1, 0]]))
@@ -130,6 +136,7 @@ class Encoder(nn.Module):
     pooling: Pooling = "tanh"
     precision: Precision = "float32"
     fused: bool = False
+    earlier: tuple[int, ...] = ()
 
     @nn.compact
     def __call__(
@@ -144,10 +151,14 @@ class Encoder(nn.Module):
         if self.pooling not in get_args(Pooling):
             raise ValueError(f"`pooling` cannot be {self.pooling!r}. Choose {get_args(Pooling)}.")
         seeds = dropout_seeds(self, seeds, len(packed.tokens))
-        transformer = Transformer(self.config, self.precision, self.fused, name="transformer")
+        transformer = Transformer(
+            self.config, self.precision, self.fused, self.earlier, name="transformer"
+        )
         states = transformer(packed, fold_in(seeds, 0), first_only=self.pooling != "mean")
         if self.pooling == "mean":
             return mean_pool(states, packed.segments, packed.slots)
+        if self.pooling == "first":
+            return states
         states = dropout(states, _HEAD_DROPOUT, fold_in(seeds, 1))
         states = getattr(nn, self.pooling)(Dense(self.config.width, name="pooler")(states))
         return dropout(states, _HEAD_DROPOUT, fold_in(seeds, 2))

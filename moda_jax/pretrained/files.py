@@ -108,7 +108,7 @@ def _read_settings(folder: Path, kind: str) -> Pretrained:
 
     ends = tokenizer("")["input_ids"]
     # With no files to read, Transformers makes a tokenizer of the special tokens alone.
-    if len(ends) != 2 or not len(tokenizer.all_special_ids) < len(tokenizer) <= config.vocabulary:
+    if len(ends) < 2 or not len(tokenizer.all_special_ids) < len(tokenizer) <= config.vocabulary:
         raise ValueError("the tokenizer is missing, or does not fit the model")
     unknown = -1 if tokenizer.unk_token_id is None else tokenizer.unk_token_id
     definition = tokenizer.backend_tokenizer.to_str()
@@ -120,7 +120,7 @@ def _read_settings(folder: Path, kind: str) -> Pretrained:
     window = int(min(config.positions, tokenizer.model_max_length, _LONGEST_WINDOW))
     return Pretrained(
         Architecture(kind, config, window),
-        Subwords(definition, (ends[0], ends[1]), tokenizer.pad_token_id or 0, unknown),
+        Subwords(definition, tuple(ends), tokenizer.pad_token_id or 0, unknown),
         tuple(str(theirs.id2label[n]) for n in range(theirs.num_labels) if picks_one_class),
         first_position,
     )

@@ -1,6 +1,7 @@
 """Files of a model that lives in a folder or on the Hugging Face Hub."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,8 +32,11 @@ class Pinned:
 
     def file(self, name: str) -> Path:
         """Fetch a file. One that is in the cache needs no network."""
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
+        is_cached = try_to_load_from_cache(self.name, name, revision=self.revision) is not None
+        if name.endswith(".safetensors") and not (is_cached or constants.HF_HUB_OFFLINE):
+            print(f"Downloading {self.name} from the Hugging Face Hub, once.", file=sys.stderr)
         with _explained(self.name, name):
             return Path(hf_hub_download(self.name, name, revision=self.revision))
 

@@ -1,6 +1,6 @@
 """A pretrained model's tokenizer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
@@ -18,13 +18,14 @@ _BATCH_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Subwords:
-    """`definition` is the text of a `tokenizer.json`. `ends` open and close each window.
+    """`definition` is the text of a `tokenizer.json`.
 
+    The last of `ends` closes each window. The others open it: the start token, and any prefix.
     With `unescapes`, HTML entities are replaced before the tokenizer sees a text.
     """
 
     definition: str
-    ends: tuple[int, int]
+    ends: tuple[int, ...]
     padding: int
     unknown: int
     unescapes: bool = False
@@ -42,10 +43,14 @@ class Subwords:
             size = self.tokenizer.get_vocab_size()
         except Exception as error:  # `tokenizers` raises a bare `Exception`.
             raise ValueError(f"the tokenizer cannot be read: {error}") from error
-        if size > vocabulary or not all(
-            0 <= number < size for number in (*self.ends, self.padding)
-        ):
+        special = (*self.ends, self.padding)
+        if size > vocabulary or len(self.ends) < 2 or not all(0 <= n < size for n in special):
             raise ValueError("the tokenizer does not fit the model")
+
+    def prefixed(self, prefix: str) -> "Subwords":
+        """The same, with a text such as `query: ` at the start of each window."""
+        opening = self.tokenizer.encode(prefix.rstrip(), add_special_tokens=False).ids
+        return replace(self, ends=(*self.ends[:-1], *opening, self.ends[-1]))
 
     def numbers(self, texts: pa.Array) -> tuple[Ragged, Ragged]:
         """Each text's tokens, and for each token whether the model knows it."""

@@ -7,9 +7,12 @@ from moda_jax.report.templates import template
 from moda_jax.text.selection import MIN_DOCUMENTS
 
 
-def model_card(bundle: Bundle, exported: bool = False) -> str:
+def model_card(bundle: Bundle, exported: bool | str = False) -> str:
+    """An `exported` model may have a sentence on what it leaves out."""
     return template("card.md.jinja", finalize=_literal).render(
         classes=bundle.classes,
+        variables=bundle.variables,
+        rating=bundle.rating,
         kind=bundle.instrument.kind,
         features=bundle.instrument.shape[0],
         description=bundle.instrument.description(),

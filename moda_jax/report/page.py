@@ -1,18 +1,23 @@
 """The report: one HTML page with its plots drawn as inline SVG, and no script."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from moda_jax.bundle import Bundle
+from moda_jax.instruments.storing import spans_of
 from moda_jax.report.estimates import (
     agreement_sentence,
+    all_warnings,
     budget_table,
     by_class_table,
     compared_models,
+    members_table,
     metrics_table,
+    overview_table,
+    yes_of,
 )
-from moda_jax.report.sentences import Json, headline, level_text
+from moda_jax.report.sentences import Json, digits_for, headline, level_text
 from moda_jax.report.templates import template
 
 _MOVED_TERMS = 10
@@ -25,32 +30,57 @@ class Move(NamedTuple):
 
 
 def report_page(bundle: Bundle, estimates: Json) -> str:
-    metrics = estimates["metrics"]
-    models = metrics and compared_models(estimates)
+    records, is_several = estimates.get("variables", {"": estimates}), "variables" in estimates
     return template("report.html.jinja", autoescape=True).render(
         estimates,
-        accuracies=models and [(name, model["accuracy"]) for name, model in models.items()],
-        metrics_table=models and metrics_table(models),
-        by_class=metrics and by_class_table({when: metrics[when] for when in ("before", "after")}),
-        agreement=agreement_sentence(estimates["agreement"]),
-        budget=estimates["budget"] and budget_table(estimates),
         headline=headline(estimates),
         level=level_text(estimates),
-        classes=bundle.classes,
-        moves=_moves(bundle),
+        warnings=all_warnings(estimates),
+        overview=is_several and overview_table(estimates),
+        codes=[
+            (n, r["shares"][yes]) for n, r in records.items() if is_several and (yes := yes_of(r))
+        ],
+        sections=[
+            _section(record, _moves(bundle, span))
+            for record, span in zip(records.values(), spans_of(bundle.variables), strict=True)
+        ],
+        train_labels=max(each["train_labels"] for each in records.values()),
         most_differences=_MOST_DIFFERENCES,
     )
 
 
-def _moves(bundle: Bundle) -> dict[str, list[Move]]:
-    """For each class, the terms that adapting moved furthest towards it."""
-    lexicon = bundle.instrument.lexicon()
-    if lexicon is None or bundle.adapter is None or bundle.adapter.weights is None:
+def _section(record: Json, moves: dict[str, list[Move]]) -> dict[str, Any]:
+    """A variable's record, with its sentences and tables."""
+    models, is_rating = record["metrics"] and compared_models(record), "mean" in record
+    shown = {
+        "is_rating": is_rating,
+        "digits": is_rating and digits_for(record),
+        "headline": headline(record),
+        "metrics_table": models and metrics_table(models, record),
+        "members": members_table(record),
+        "agreement": agreement_sentence(record["agreement"]),
+        "budget": record["budget"] and budget_table(record),
+        "moves": moves,
+    }
+    if models and not is_rating:
+        compared = {when: record["metrics"][when] for when in ("before", "after")}
+        shown["by_class"] = by_class_table(
+            compared if compared["before"] else {"": compared["after"]}
+        )
+        shown["accuracies"] = [(name, model["accuracy"]) for name, model in models.items()]
+    return {**record, **shown}
+
+
+def _moves(bundle: Bundle, span: slice) -> dict[str, list[Move]]:
+    """For each of one variable's classes, the terms that adapting moved furthest towards it."""
+    blocks, weights = bundle.instrument.blocks, bundle.adapter and bundle.adapter.weights
+    lexicon = blocks[-1].source.lexicon() if blocks[-1].kind == "terms" else None
+    if lexicon is None or weights is None:
         return {}
-    used = np.flatnonzero(bundle.adapter.weights.any(1))
-    changes = np.asarray(bundle.adapter.weights)[used] * lexicon.values[used, None]
-    moves = {}
-    for name, change in zip(bundle.classes, changes.T, strict=True):
+    weights = np.asarray(weights)[len(weights) - blocks[-1].width :, span]
+    used, moves = np.flatnonzero(weights.any(1)), {}
+    changes = weights[used] * lexicon.values[used, None]
+    for name, change in zip(bundle.classes[span], changes.T, strict=True):
         top = np.argsort(-change, kind="stable")[:_MOVED_TERMS]
         top = top[change[top] >= 0.0005]
         moves[name] = list(

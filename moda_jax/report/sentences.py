@@ -1,5 +1,6 @@
 """Figures and results in words."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -16,7 +17,11 @@ def percent(share: float | None, digits: int = 1) -> str:
     return "-" if share is None else f"{100 * share:z.{digits}f}%"
 
 
-def with_interval(interval: Json | None, *, as_percent: bool = True) -> str:
+def ratio(value: float | None) -> str:
+    return "-" if value is None else f"{value:z.2f}"
+
+
+def with_interval(interval: Json | None, *, as_percent: bool = True, digits: int = 2) -> str:
     """
     >>> with_interval({"estimate": 0.31, "low": 0.27, "high": 0.35})
     '31.0% (27.0 to 35.0)'
@@ -25,8 +30,19 @@ def with_interval(interval: Json | None, *, as_percent: bool = True) -> str:
         return "-"
     estimate, low, high = (interval[key] for key in ("estimate", "low", "high"))
     if not as_percent:
-        return f"{estimate:z.2f} ({low:z.2f} to {high:z.2f})"
+        ends = "" if low is None else f" ({low:z,.{digits}f} to {high:z,.{digits}f})"
+        return f"{estimate:z,.{digits}f}{ends}"
     return percent(estimate) + ("" if low is None else f" ({100 * low:z.1f} to {100 * high:z.1f})")
+
+
+def digits_for(record: Json) -> int:
+    """The decimals that show a thousandth or so of a rating's scale."""
+    low, high = record["scale"]
+    return max(0, 2 - math.floor(math.log10(high - low)))
+
+
+def on_scale(record: Json, interval: Json | None) -> str:
+    return with_interval(interval, as_percent=False, digits=digits_for(record))
 
 
 def level_text(estimates: Json) -> str:
@@ -35,6 +51,13 @@ def level_text(estimates: Json) -> str:
 
 def headline(estimates: Json) -> str:
     """The result as sentences for a paper. They name the three largest classes."""
+    if "variables" in estimates:
+        records = estimates["variables"].values()
+        labelled = max(each["labelled"] for each in records)
+        how = f"corrected with {labelled:,} labels" if labelled else "uncorrected"
+        return f"{len(records):,} variables, measured on {estimates['rows']:,} texts and {how}."
+    if "mean" in estimates:
+        return _on_rating(estimates)
     ranked = sorted(estimates["shares"].items(), key=lambda item: -item[1]["estimate"])[:3]
     subject = f"Of these {estimates['rows']:,} texts, "
     if not estimates["corrected"]:
@@ -67,6 +90,24 @@ def headline(estimates: Json) -> str:
             f"{baseline['answer']} ({percent(baseline['accuracy'], 0)} right)."
         )
     return " ".join([*sentences, *_on_rare_classes(estimates)])
+
+
+def _on_rating(record: Json) -> str:
+    (low, high), mean = record["scale"], on_scale(record, record["mean"])
+    subject = (
+        f"In these {record['rows']:,} texts, the mean {record['name']} from {low:g} to {high:g}"
+    )
+    if not record["corrected"]:
+        return f"{subject} is {mean} by the model; no random labels correct or check this."
+    mean = mean.replace("(", f"({level_text(record)} interval ")
+    labels = f"{record['labelled']:,} labels"
+    labels += f" ({record['skipped']:,} more skipped)" * bool(record["skipped"])
+    if not (correlation := record["correlation"]) or correlation["low"] <= 0:
+        return f"{subject} is {mean}, from {labels}. The model's predictions add nothing."
+    return (
+        f"{subject} is {mean}, by a model whose correlation with the ratings here is "
+        f"{with_interval(correlation, as_percent=False)}, corrected with {labels}."
+    )
 
 
 def _on_rare_classes(estimates: Json) -> Iterator[str]:

@@ -10,7 +10,14 @@ from moda_jax.errors import listed
 from moda_jax.io.tables.cells import as_text
 from moda_jax.report.blocks import Block, Table
 from moda_jax.report.estimates import by_class_table, metrics_table
-from moda_jax.report.sentences import Json, gold_sentence, level_text, percent, shift_headline
+from moda_jax.report.sentences import (
+    Json,
+    gold_sentence,
+    level_text,
+    percent,
+    ratio,
+    shift_headline,
+)
 
 if TYPE_CHECKING:
     from moda_jax.bundle import Bundle
@@ -25,7 +32,7 @@ _PREVIEW_ROWS, _PREVIEW_COLUMNS = 5, 6
 
 
 def of_bundle(bundle: Bundle) -> list[Block]:
-    facts = {"classes": listed(bundle.classes, 8), "features": f"{bundle.instrument.shape[0]:,}"}
+    facts = {"measures": bundle.measures, "features": f"{bundle.instrument.shape[0]:,}"}
     if training := bundle.training:
         facts["trained on"] = listed((domain.name for domain in training.domains), 8)
         facts["recipe"] = f"{training.recipe}: {training.chosen}"
@@ -37,18 +44,22 @@ def of_bundle(bundle: Bundle) -> list[Block]:
 def of_training(bundle: Bundle) -> list[Block]:
     facts = bundle.training
     assert facts is not None
+    shown = ratio if bundle.rating else percent
     rows = [
         (
             domain.name,
             f"{domain.rows:,}",
-            percent(domain.in_domain_accuracy),
-            percent(domain.held_out_accuracy),
-            percent(domain.held_out_adapted_accuracy),
+            shown(domain.in_domain_accuracy),
+            shown(domain.held_out_accuracy),
+            shown(domain.held_out_adapted_accuracy),
         )
         for domain in facts.domains
     ]
+    measured = f"Classes: {', '.join(bundle.classes)}"
+    if bundle.rating:
+        measured = f"{bundle.measures.capitalize()}. The figures are correlations."
     return [
-        f"Classes: {', '.join(bundle.classes)}\nChosen by {facts.chosen_by}: {facts.chosen}",
+        f"{measured}\nChosen by {facts.chosen_by}: {facts.chosen}",
         Table(("domain", "rows", "in-domain", "held out", "held out, adapted"), rows),
         "There is one domain. --domain_column names a column of them." * (len(facts.domains) == 1),
     ]
@@ -72,13 +83,16 @@ def first_rows(table: pa.Table) -> Table:
 
 
 def of_evaluation(result: Json) -> list[Block]:
+    if "variables" in result:
+        records = result["variables"].items()
+        return [block for name, each in records for block in (f"# {name}", *of_evaluation(each))]
     models = {"bundle": result} | ({"against": result["against"]} if "against" in result else {})
     blocks = [
         f"{result['rows']:,} labelled rows, with {level_text(result)} intervals"
         + f" that cover any labels for {result['skipped']:,} skipped rows"
-        * (result["skipped"] > 0),
-        metrics_table(models),
-        by_class_table({"": result}),
+        * (result["skipped"] > 0 and "scale" not in result),
+        metrics_table(models, result),
+        "" if "scale" in result else by_class_table({"": result}),
     ]
     if test := result.get("mcnemar"):
         blocks.append(

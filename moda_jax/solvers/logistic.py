@@ -26,7 +26,7 @@ from moda_jax.transforms import (
 @partial(jax.jit, static_argnames=("num_classes", "num_domains"))
 def fit_logistic(
     features: Float[Array, "rows features"] | SparseMatrix,
-    labels: Int[Array, " rows"],
+    labels: Int[Array, " rows"] | Float[Array, "rows classes"],
     num_classes: int,
     *,
     l1: Float[ArrayLike, "*#features #problems"] | None = None,
@@ -49,7 +49,8 @@ def fit_logistic(
 
     Args:
         features: Dense or sparse.
-        labels: Each row's class, from 0.
+        labels: Each row's class, from 0. Or its shares of the classes, which makes it a fractional
+            logit; DSBias then needs `frequencies`.
         num_classes: The number of classes.
         l1, l2: The penalties. One of shape `(features, problems)` differs by feature, and an
             infinite `l2` leaves a feature out.
@@ -67,7 +68,8 @@ def fit_logistic(
     >>> fit.logits.argmax(1).T.tolist(), fit.converged.tolist()
     ([[0, 0, 1, 1], [0, 0, 1, 1]], [True, True])
     """
-    features = checked_features(features, labels)
+    is_soft = labels.shape[1:] == (num_classes,)
+    features = checked_features(features, labels[:, 0] if is_soft else labels)
     rows, width = features.shape
     if jnp.shape(row_weights if row_weights is not None else labels)[:1] != (rows,):
         raise ValueError(f"`row_weights` must start with an axis of the {rows} rows.")
@@ -107,7 +109,9 @@ def fit_logistic(
         lengths /= jnp.sqrt(rows * (lengths**2).sum(0)) + 1e-30
         stiff = STEEPEST_CURVATURE**0.5 * matmul(features.T, lengths)
 
-    if frequencies is None:
+    if frequencies is None and is_soft:  # NaN, if DSBias asks for them.
+        frequencies = jnp.full((num_domains, num_classes), jnp.nan)
+    elif frequencies is None:
         counted = partial(weighted_frequencies, labels, num_classes, domains, num_domains)
         frequencies = jax.vmap(counted, in_axes=1, out_axes=2)(row_weights)
     if jnp.shape(frequencies)[:2] != (num_domains, num_classes):

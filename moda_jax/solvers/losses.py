@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from moda_jax.arrays import in_range, nan_unless, whole_numbers
 from moda_jax.shapes import Array, Float, Int
@@ -16,17 +17,24 @@ STEEPEST_CURVATURE = 0.25
 
 def cross_entropy(
     logits: Float[Array, "rows classes problems"],
-    labels: Int[Array, " rows"],
+    labels: Int[Array, " rows"] | Float[Array, "rows classes"],
     row_weights: Float[Array, "rows problems"],
 ) -> Float[Array, " problems"]:
     """The weighted sum over rows. A single column of logits is the log-odds of class 1.
 
     It is NaN if a weight is negative, or a row with a weight has a label that is out of range.
+    Labels with a second axis are soft: each row's shares of the classes.
     """
-    classes, labels = logits.shape[1], whole_numbers(labels)
-    is_valid = (row_weights == 0) | ((row_weights > 0) & in_range(labels, max(classes, 2))[:, None])
-    truth = jax.nn.one_hot(labels - (classes == 1), classes, dtype=logits.dtype)[:, :, None]
-    return (nan_unless(is_valid, row_weights) * _row_losses(logits, truth)).sum(0)
+    classes = logits.shape[1]
+    if labels.ndim == 2:
+        is_label = (labels >= 0).all(1) & (abs(labels.sum(1) - 1) < 1e-3)
+        truth = jnp.where(is_label[:, None], labels, 0)[:, -classes:].astype(logits.dtype)
+    else:
+        labels = whole_numbers(labels)
+        is_label = in_range(labels, max(classes, 2))
+        truth = jax.nn.one_hot(labels - (classes == 1), classes, dtype=logits.dtype)
+    is_valid = (row_weights == 0) | ((row_weights > 0) & is_label[:, None])
+    return (nan_unless(is_valid, row_weights) * _row_losses(logits, truth[:, :, None])).sum(0)
 
 
 def plain_row_losses(

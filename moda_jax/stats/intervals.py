@@ -89,14 +89,18 @@ def corrected_share_interval(
     variance_ratio: Float[np.ndarray, " classes"],
     design: Design,
     level: float,
+    step: float = 1.0,
 ) -> Float[np.ndarray, "2 classes"]:
-    """The intervals of shares, for a sample that was drawn or one that is only planned."""
+    """The intervals of shares, for a sample that was drawn or one that is only planned.
+
+    `step` is the size of one error: 1 for classes, and less for a rating between 0 and 1.
+    """
     low, high = share_interval(estimate, variance_ratio * design.unit_variance, level)
 
     # A near-perfect model, or a heavy stratum, may show no error and so no variance. Each end
     # allows at least for the errors that a sample can miss among the rows on that side.
     inside = np.clip(estimate, 0, 1)
-    heaviest = (design.weights * design.variance_factors).max()
+    heaviest = step * (design.weights * design.variance_factors).max()
     below, above = (
         side * wilson(0.0, heaviest / (side + 1e-12), level)[1] for side in (inside, 1 - inside)
     )

@@ -16,7 +16,13 @@ def softmax(
 
 
 def log_losses(
-    logits: Float[np.ndarray, "rows classes *rest"], labels: Int[np.ndarray, " rows"]
+    logits: Float[np.ndarray, "rows classes *rest"],
+    labels: Int[np.ndarray, " rows"] | Float[np.ndarray, "rows classes"],
 ) -> Float[np.ndarray, "rows *rest"]:
-    """Each row's cross-entropy, capped so that one wild row cannot decide a comparison."""
+    """Each row's cross-entropy, capped so that one wild row cannot decide a comparison.
+
+    Labels with a second axis are each row's shares of the classes.
+    """
+    if labels.ndim == 2:
+        return -np.einsum("nk,nk...->n...", labels, np.log(softmax(logits) + 1e-6))
     return -np.log(softmax(logits)[np.arange(len(labels)), labels] + 1e-6)

@@ -43,6 +43,19 @@ def different_p(values: Float[np.ndarray, " rows"], is_drawn: Bool[np.ndarray, "
     return min(1.0, 2 * higher_p(values, is_drawn), 2 * higher_p(-values, is_drawn))
 
 
+def mean_p(
+    values: Float[np.ndarray, "rows k"], is_drawn: Bool[np.ndarray, " rows"], inflation: float
+) -> float:
+    """A p-value for the drawn rows' mean in any column, with its variance times `inflation`.
+
+    The variance is the larger of the two groups', which keeps the tail safe under skew.
+    """
+    drawn, rest = values[is_drawn].astype(float), values[~is_drawn].astype(float)
+    variance = inflation * np.maximum(drawn.var(0), rest.var(0)) * (1 / len(drawn) + 1 / len(rest))
+    z = abs(drawn.mean(0) - rest.mean(0)) / np.sqrt(variance + 1e-6)
+    return float(min(1.0, 2 * len(z) * ndtr(-z.max())))
+
+
 def mix_p(kinds: Int[np.ndarray, " rows"], is_drawn: Bool[np.ndarray, " rows"]) -> float:
     """A p-value for the drawn rows' mix of kinds, from Chernoff's bound on each kind.
 

@@ -4,26 +4,25 @@ import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from moda_jax.errors import ModaError, listed, warn
+from moda_jax.errors import ModaError, listed
 from moda_jax.io.tables.columns import MISSING_MARKS
 from moda_jax.study.names import label_key
 
-_NO_LABEL = ("unlabelled", "unlabeled", "n/a", "null", ".", "?")
+_NO_LABEL = ("unlabelled", "unlabeled", "n/a", "null", ".", "?", "skip", "skipped")
 _ALIKE = 0.75
-_FIX = (
-    "If it means no label, name it in --unlabelled. If all labels are classes, add --unlabelled= "
-    "with nothing after it."
-)
 
 
-def check_classes(classes: Sequence[str], counts: Sequence[int]) -> None:
-    """Refuse a mark for no label, and a slip of a common label. Warn of what may be either."""
-    keys = [label_key(name) for name in classes]
+def check_classes(classes: Sequence[str], counts: Sequence[int], fix: str) -> list[str]:
+    """Refuse a mark for no label, and a slip of a common label. Give remarks on what may be either.
+
+    `fix` tells the user how to say that a label is no class, or that it is one.
+    """
+    keys, remarks = [label_key(name) for name in classes], []
     for name, key in zip(classes, keys, strict=True):
         if name in MISSING_MARKS or key in _NO_LABEL or _is_missing_code(key, keys):
-            raise ModaError(f"The label {name!r} may be a class, or may mean no label. {_FIX}")
+            raise ModaError(f"The label {name!r} may be a class, or may mean no label. {fix}")
     if {*keys} == {"-1", "0", "1"}:
-        warn(f"The label '-1' is taken for a class, beside 0 and 1. {_FIX}")
+        remarks.append(f"The label '-1' is taken for a class, beside 0 and 1. {fix}")
 
     labels = [*zip(classes, keys, counts, strict=True)]
     for name, key, count in labels:
@@ -31,10 +30,13 @@ def check_classes(classes: Sequence[str], counts: Sequence[int]) -> None:
             if count < other_count and _is_slip(key, other_key, is_lone=count == 1):
                 raise ModaError(
                     f"The label {name!r} looks like a slip for {other!r}, at {count:,} against "
-                    f"{other_count:,} rows. Correct it. {_FIX}"
+                    f"{other_count:,} rows. Correct it. {fix}"
                 )
     if lone := [name for name, _, count in labels if count == 1]:
-        warn(f"These labels occur once, and each is taken for a class: {listed(lone, 5)}.")
+        remarks.append(
+            f"These labels occur once, and each is taken for a class: {listed(lone, 5)}."
+        )
+    return remarks
 
 
 def _is_missing_code(key: str, keys: Sequence[str]) -> bool:

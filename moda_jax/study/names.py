@@ -17,7 +17,7 @@ from moda_jax.study.label_cells import LabelType
 ClassNames = str | Mapping[str, object] | None
 
 BLANK = -1
-MOST_CLASSES, MOST_GROUPS = 500, 1000
+MOST_CLASSES, MOST_GROUPS, MOST_VARIABLES = 500, 1000, 200
 
 _WHOLE_NUMBER = re.compile(r"\+?(-?)0*(\d{1,18})(?:[.,]0{1,2}|\.0*)?")
 _ROUND_DECIMAL = re.compile(r"-?\d+[.,]0*")
@@ -45,12 +45,19 @@ def unlisted(label: str) -> str:
     >>> [unlisted(label) for label in ('["a, b"]', "['c']", "[1]", "[]", "[no answer]")]
     ['a, b', 'c', '1', '', '[no answer]']
     """
-    label = re.sub(r'^\{"choices": ?(\[.*\])\}$', r"\1", label)  # Label Studio's.
-    if not _LIST.fullmatch(label.strip()):
+    if (items := items_in_list(label)) is None:
         return label
-    if len(items := {*re.findall(_ITEM, label)}) > 1:
+    if len({*items}) > 1:
         raise ModaError(f"A row has several labels, {listed([label])}. Give each row one.")
-    return "".join(item[1:-1] if item[0] in "'\"" else item for item in items)
+    return "".join({*items})
+
+
+def items_in_list(label: str) -> list[str] | None:
+    """The items of a list as JSON, pandas or Label Studio writes it, or `None` if it is no list."""
+    label = re.sub(r'^\{"choices": ?(\[.*\])\}$', r"\1", label)
+    if not _LIST.fullmatch(label.strip()):
+        return None
+    return [item[1:-1] if item[0] in "'\"" else item for item in re.findall(_ITEM, label)]
 
 
 def label_categories(cells: pa.Array) -> tuple[list[str], Int[np.ndarray, " rows"]]:

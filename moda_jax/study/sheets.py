@@ -33,6 +33,7 @@ from moda_jax.study.names import grouped_by
 from moda_jax.study.rows import rows_by_id, rows_with_content
 
 ROW, DRAW, PROBABILITY, PLAN = "row_id", "draw_order", "inclusion_probability", "sample_plan"
+NOTES = "notes"
 
 
 @dataclass(frozen=True)
@@ -85,33 +86,39 @@ class Returned:
     sheets: list[pa.Table]
     follows_seed: bool
 
-    def answers(self, label_column: str) -> Answers:
-        columns = (text_of(sheet, label_column, "label_column") for sheet in self.sheets)
+    def answers(self, label_columns: Sequence[str]) -> Answers:
+        cells = {name: [typed_labels(each, name) for each in self.sheets] for name in label_columns}
         plan = str(replace(self.plan, checksum=None))
-        return Answers(
-            self.draws,
-            [*map(without_formula_guards, columns)],
-            "skipped above the last label",
-            plan,
-        )
+        return Answers(self.draws, cells, "skipped above the last label", plan)
+
+
+def typed_labels(sheet: pa.Table, column: str) -> pa.Array:
+    return without_formula_guards(text_of(sheet, column, "label_column"))
 
 
 def sample_table(
-    table: pa.Table, plan: Plan, draws: Draws, label_column: str, labels: Sequence[str]
+    shown: pa.Table, plan: Plan, draws: Draws, to_fill_in: Sequence[str], earlier: pa.Table | None
 ) -> pa.Table:
-    """The drawn rows. Labels that the table already holds are left out, so as to sway nobody."""
-    drawn = draws.rows
-    before = {ROW: drawn + 1, DRAW: np.arange(len(drawn)) + 1, label_column: pa.array(labels)}
-    after = {PROBABILITY: draws.probabilities, PLAN: [str(plan)] * len(drawn)}
-    table = without_columns(table, [label_column])
-    joined = with_columns(take_rows(table, drawn), before | after)
-    own, first = table.num_columns, len(before)
-    return joined.select(
+    """The drawn rows of the `shown` columns, and then those that coders fill in.
+
+    What they have typed in an `earlier` sheet, whose rows are the first here, is copied.
+    """
+    drawn, typed = draws.rows, {}
+    for name in to_fill_in:
+        cells = typed_labels(earlier, name) if earlier and has_columns(earlier, [name]) else None
+        cells = [] if cells is None else cells.to_pylist()
+        typed[name] = pa.array(cells + [""] * (len(drawn) - len(cells)))
+    before = {ROW: drawn + 1, DRAW: np.arange(len(drawn)) + 1}
+    after = typed | {PROBABILITY: draws.probabilities, PLAN: [str(plan)] * len(drawn)}
+    joined = with_columns(take_rows(shown, drawn), before | after)
+    own, first = shown.num_columns, len(before)
+    joined = joined.select(
         [*range(own, own + first), *range(own), *range(own + first, joined.num_columns)]
     )
+    return joined if earlier is None else _with_added_columns(joined, earlier)
 
 
-def with_added_columns(sample: pa.Table, sheet: pa.Table) -> pa.Table:
+def _with_added_columns(sample: pa.Table, sheet: pa.Table) -> pa.Table:
     """Copy the columns that coders added to the sample's first rows, each after its neighbour."""
     names = without_formula_guards(pa.array(sheet.column_names)).to_pylist()
     own = Counter(map(column_key, sample.column_names))
@@ -134,7 +141,7 @@ def read_samples(
     sheets: Sequence[pa.Table],
     table: pa.Table,
     text_columns: Sequence[str],
-    label_column: str,
+    label_columns: Sequence[str],
     id_column: str | None = None,
 ) -> Returned:
     """Find each coder's rows in the table, and check that they are the plan's random draw."""
@@ -153,11 +160,11 @@ def read_samples(
         sheet, numbers, positions = sheet.take(by_draw), numbers[by_draw], positions[by_draw]
         if ((recorded[numbers] >= 0) & (recorded[numbers] != positions)).any():
             raise _not_as_drawn()
-        copied = _copied_columns(sheet, label_column)
+        copied = _copied_columns(sheet, label_columns)
         if id_column:
             found = rows_by_id(copied, table, id_column, text_columns)
         else:
-            content = without_columns(table, [label_column])
+            content = without_columns(table, label_columns)
             found = rows_with_content(copied, content, positions, own_plan.checksum, text_columns)
         recorded[numbers], rows[numbers] = (
             positions,
@@ -200,10 +207,10 @@ def _not_as_drawn() -> ModaError:
     )
 
 
-def _copied_columns(sheet: pa.Table, label_column: str) -> pa.Table:
+def _copied_columns(sheet: pa.Table, label_columns: Sequence[str]) -> pa.Table:
     """The sheet without Moda's own columns, and with the table's under their own names again."""
-    own = (ROW, DRAW, PROBABILITY, PLAN)
-    rest = without_columns(sheet, [*own, label_column])
+    own = (ROW, DRAW, PROBABILITY, PLAN, NOTES)
+    rest = without_columns(sheet, [*own, *label_columns])
     renamed = {f"input_{name}": name for name in own}
     names = without_formula_guards(pa.array(rest.column_names, pa.string())).to_pylist()
     return rest.rename_columns([renamed.get(column_key(name), name) for name in names])
@@ -247,8 +254,10 @@ def plan_of(sheet: pa.Table) -> Plan:
     return _the_only(plans)
 
 
-def read_sheet(source: Data, label_column: str, id_column: str | None = None) -> pa.Table:
-    return read_table(source, [ROW, DRAW, PLAN, label_column, id_column])
+def read_sheet(
+    source: Data, label_columns: Sequence[str], id_column: str | None = None
+) -> pa.Table:
+    return read_table(source, [ROW, DRAW, PLAN, *label_columns, id_column])
 
 
 def is_sample(table: pa.Table) -> bool:

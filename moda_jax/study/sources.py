@@ -14,12 +14,12 @@ from moda_jax.errors import ModaError
 from moda_jax.io.files import as_file
 from moda_jax.io.tables.columns import column_key, has_columns, text_of
 from moda_jax.io.tables.reading import is_table
-from moda_jax.io.tables.writing import without_formula_guards
 from moda_jax.study.draws import Draws, StatedProbabilities
 from moda_jax.study.label_cells import cells_of
 from moda_jax.study.labels import Answers
 from moda_jax.study.rows import rows_by_id
-from moda_jax.study.sheets import PROBABILITY, is_sample, read_samples, read_sheet
+from moda_jax.study.rulings import RULING
+from moda_jax.study.sheets import PROBABILITY, is_sample, read_samples, read_sheet, typed_labels
 from moda_jax.text.copies import first_copies
 from moda_jax.text.vocabulary import positions_in
 
@@ -28,38 +28,46 @@ def read_answers(
     labels: Any,
     table: pa.Table,
     text_columns: Sequence[str],
-    label_column: str,
+    label_columns: Sequence[str],
     id_column: str | None,
     probability_column: str | None,
     encoding: str | None = None,
 ) -> Answers:
-    """`labels` is one or more tables, one value for each row, or `None` for the label column."""
+    """`labels` is one or more tables, one value for each row, or `None` for the table's own."""
     sources = [labels] if isinstance(labels, str) or is_table(labels) else labels
     if not (isinstance(sources, list | tuple) and sources and all(map(is_table, sources))):
         if id_column:
             raise ModaError("--id_column joins a file of labels to the table. Give --labels too.")
-        optional = label_column == "label"
-        cells = cells_of(table, labels, label_column, "label_column", optional=optional)
-        return replace(Answers.in_column(cells), stated=stated_in(table, probability_column))
+        if labels is not None and len(label_columns) > 1:
+            raise ModaError("Give the labels of several variables as columns of the table.")
+        cells = {
+            name: cells_of(table, labels, name, "label_column", optional=name == "label")
+            for name in label_columns
+        }
+        return replace(Answers.in_columns(cells), stated=stated_in(table, probability_column))
 
     files = [Path(source).resolve() for source in sources if isinstance(source, str | Path)]
     if len(set(files)) < len(files):
         raise ModaError("--labels names a file twice. Give each coder's file once.")
     sheets = [
-        read_sheet(as_file(each, None, encoding), label_column, id_column) for each in sources
+        read_sheet(as_file(each, None, encoding), label_columns, id_column) for each in sources
     ]
+    if any(has_columns(each, [RULING]) and not has_columns(each, label_columns) for each in sheets):
+        raise ModaError("A file of rulings goes in --rulings, and the coders' files in --labels.")
     if id_column and not all(map(is_sample, sheets)):
-        return _joined(sheets, table, text_columns, label_column, id_column, probability_column)
+        return _joined(sheets, table, text_columns, label_columns, id_column, probability_column)
     if probability_column and column_key(probability_column) != PROBABILITY:
         raise ModaError("Moda drew this sample, and knows its chances. Drop --probability_column.")
-    return read_samples(sheets, table, text_columns, label_column, id_column).answers(label_column)
+    return read_samples(sheets, table, text_columns, label_columns, id_column).answers(
+        label_columns
+    )
 
 
 def _joined(
     sheets: Sequence[pa.Table],
     table: pa.Table,
     text_columns: Sequence[str],
-    label_column: str,
+    label_columns: Sequence[str],
     id_column: str,
     probability_column: str | None,
 ) -> Answers:
@@ -67,15 +75,17 @@ def _joined(
     found = [rows_by_id(sheet, table, id_column, text_columns) for sheet in sheets]
     listed_rows = np.concatenate(found)
     offered = listed_rows[first_copies(listed_rows)]
-    cells = []
+    cells: dict[str, list[pa.Array]] = {name: [] for name in label_columns}
     for sheet, rows in zip(sheets, found, strict=True):
-        typed = without_formula_guards(text_of(sheet, label_column, "label_column"))
+        typed = {name: typed_labels(sheet, name) for name in label_columns}
         lines = np.arange(len(rows))
         while len(lines):
             position = positions_in(pa.array(offered), pa.array(rows[lines]))
-            cells.append(typed.take(pa.array(lines[position], mask=position < 0)).fill_null(""))
+            taken = pa.array(lines[position], mask=position < 0)
+            for name in label_columns:
+                cells[name].append(typed[name].take(taken).fill_null(""))
             lines = np.delete(lines, position[position >= 0])
-    if not cells:
+    if not len(offered):
         raise ModaError("The file given as --labels has no label yet. Fill it in, and save it.")
     # A file that lists only some rows lists those that were drawn, so its gaps are skipped rows.
     draws = Draws.stratified(np.zeros(len(table), int), offered)

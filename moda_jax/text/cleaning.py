@@ -11,8 +11,9 @@ import pyarrow as pa
 from moda_jax.arrow import pc
 from moda_jax.text.stop_words import ENGLISH_STOP_WORDS
 
-# "web" is "unicode" after HTML entities are replaced. A bundle names its rules, which never change.
-Tokenizer = Literal["web", "unicode", "paper"]
+# "web" is "unicode" after HTML entities are replaced, and "grams" is "web" with unspaced scripts
+# cut into character n-grams. A bundle names its rules, which never change.
+Tokenizer = Literal["grams", "web", "unicode", "paper"]
 
 _ALPHANUMERIC = r"\pL\pM\pN"
 # All but ASCII and typographic punctuation. It compiles much faster than Unicode's classes.

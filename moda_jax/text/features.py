@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 from moda_jax.shapes import Float, Int
 from moda_jax.text.cleaning import Tokenizer
 from moda_jax.text.copies import copied_words, first_copies, text_keys
+from moda_jax.text.grams import lacks_spaces
 from moda_jax.text.selection import (
     LONGEST_WORD,
     MIN_DOCUMENTS,
@@ -54,6 +55,15 @@ class TextRules:
             raise ValueError("its text rules are out of range")
         if len({*lengths}) < len(lengths):
             raise ValueError("its text rules repeat a length of stem")
+
+    def suited_to(self, texts: pa.Array) -> TextRules:
+        """These rules, with character n-grams if the texts are in a script without spaces."""
+        if self.tokenizer != "web" or not lacks_spaces(texts):
+            return self
+        return replace(self, tokenizer="grams", stem_lengths=(1, 2, *self.stem_lengths))
+
+
+WORDS_AND_PAIRS = TextRules("web", "tfidf", pairs=True, stem_lengths=(4, 5), max_terms=500_000)
 
 
 @dataclass(frozen=True)

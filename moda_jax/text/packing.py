@@ -28,7 +28,7 @@ class Windows(NamedTuple):
 
 
 def windows_of(documents: Ragged, limit: int, ends: Sequence[int], cut: bool) -> Windows:
-    """Windows of at most `limit` tokens, between the two `ends` if there are any.
+    """Windows of at most `limit` tokens, with `ends`: the last closes each, the others open it.
 
     A long document gives windows of equal size, or with `cut` only its start.
 
@@ -43,11 +43,12 @@ def windows_of(documents: Ragged, limit: int, ends: Sequence[int], cut: bool) ->
     first, last = ((number + side) * lengths[owners] // counts[owners] for side in (0, 1))
 
     offsets = offsets_of(last - first + len(ends))
-    starts = documents.offsets[owners] + first - len(ends) // 2
+    starts = documents.offsets[owners] + first - len(ends[:-1])
     sources = np.repeat(starts - offsets[:-1], np.diff(offsets)) + np.arange(offsets[-1])
-    values = np.pad(documents.values, (0, 1)).astype(np.int32)[sources]
+    values = np.pad(documents.values, (0, 1)).astype(np.int32).take(sources, mode="clip")
     if len(ends):
-        values[offsets[:-1]], values[offsets[1:] - 1] = ends
+        values[offsets[:-1, None] + np.arange(len(ends) - 1)] = ends[:-1]
+        values[offsets[1:] - 1] = ends[-1]
     shares = np.maximum(last - first, 1) / np.maximum(lengths[owners], 1)
     return Windows(Ragged(values, offsets), owners, shares.astype(np.float32))
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from moda_jax.arrow import pc
 from moda_jax.text.cleaning import Tokenizer, words_of_pieces
 from moda_jax.text.entities import unescaped
+from moda_jax.text.grams import grams_of
 from moda_jax.text.ragged import Ragged, offsets_of
 
 
@@ -32,6 +33,11 @@ def tokenize(texts: pa.Array, tokenizer: Tokenizer) -> Tokens:
     >>> tokenize(pa.array(["I don't like it, @bob!", ""]), "unicode").to_lists()
     [['i', 'do', 'not', 'like', 'it', '!'], []]
     """
+    if tokenizer == "grams":
+        whole = tokenize(texts, "web")
+        pieces, by_word = grams_of(whole.words)
+        running = by_word.take(whole.documents.values)
+        return Tokens(pieces, Ragged(running.values, running.offsets[whole.documents.offsets]))
     split = pc.ascii_split_whitespace(unescaped(texts) if tokenizer == "web" else texts)
     pieces = split.values.dictionary_encode()
     words_by_piece = words_of_pieces(pieces.dictionary, tokenizer)

@@ -13,9 +13,10 @@ import pyarrow as pa
 from moda_jax.arrow import BATCH_BYTES, in_batches
 from moda_jax.runtime.progress import track
 from moda_jax.runtime.threads import ordered_map
-from moda_jax.shapes import Bool, Float, Int, UInt64
-from moda_jax.study.label_cells import LabelType
+from moda_jax.shapes import Bool, Float, Int, Shaped, UInt64
 from moda_jax.study.matching import keys_of_texts
+from moda_jax.study.rating import Rating
+from moda_jax.study.variable import Variable
 from moda_jax.text.cleaning import Tokenizer
 from moda_jax.text.copies import text_keys
 from moda_jax.text.tokens import Tokens, concatenate, tokenize
@@ -30,15 +31,29 @@ _TUNING_BYTES, _TUNING_ROWS = 80 << 20, 200_000
 
 @dataclass(frozen=True)
 class Corpus:
-    """Labelled texts, with their classes and domains as numbers from 0."""
+    """Labelled texts, with their values of a variable, and their domains as numbers from 0."""
 
     texts: pa.Array
-    labels: Int[np.ndarray, " rows"]
-    classes: tuple[str, ...]
+    labels: Shaped[np.ndarray, " rows"]
+    variable: Variable
     domains: Int[np.ndarray, " rows"]
     domain_names: tuple[str, ...]
     unlabelled: pa.Array = field(default_factory=lambda: pa.array([], pa.large_string()))
-    label_type: LabelType = "text"
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.variable.classes
+
+    @property
+    def is_rated(self) -> bool:
+        return isinstance(self.variable, Rating)
+
+    @property
+    def targets(self) -> Int[np.ndarray, " rows"] | Float[np.ndarray, "rows 2"]:
+        """The labels as a loss takes them: classes, or a rating's shares of its scale's ends."""
+        return (
+            self.variable.outcomes(self.labels).astype(np.float32) if self.is_rated else self.labels
+        )
 
     @property
     def domain_sizes(self) -> Int[np.ndarray, " domains"]:
@@ -51,7 +66,8 @@ class Corpus:
         order = np.random.default_rng(seed).permutation(rows)
         chosen = np.zeros(rows, bool)
         chosen[order[:size]] = True
-        for groups in (self.domains, self.labels) if size < rows else ():
+        kinds = (self.domains,) if self.is_rated else (self.domains, self.labels)
+        for groups in kinds if size < rows else ():
             for group in np.flatnonzero(
                 np.bincount(groups[chosen], minlength=groups.max() + 1) < FOLDS
             ):
@@ -101,9 +117,13 @@ class Corpus:
 
     def label_counts(
         self, rows: np.ndarray | slice = slice(None)
-    ) -> Int[np.ndarray, "domains classes"]:
-        counts = np.zeros((len(self.domain_names), len(self.classes)), int)
-        np.add.at(counts, (self.domains[rows], self.labels[rows]), 1)
+    ) -> Shaped[np.ndarray, "domains classes"]:
+        shape = len(self.domain_names), len(self.classes)
+        counts = np.zeros(shape, float if self.is_rated else int)
+        if self.is_rated:
+            np.add.at(counts, self.domains[rows], self.targets[rows])
+        else:
+            np.add.at(counts, (self.domains[rows], self.labels[rows]), 1)
         return counts
 
     def balancing_weights(self) -> Float[np.ndarray, " rows"]:

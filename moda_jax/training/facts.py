@@ -14,7 +14,10 @@ from moda_jax.training.corpus import Corpus
 
 @dataclass(frozen=True)
 class DomainFacts:
-    """A training domain. Accuracies are cross-validated, and `None` where there is none."""
+    """A training domain. Accuracies are cross-validated, and `None` where there is none.
+
+    For a rating they are correlations, and the last label frequency gives the mean.
+    """
 
     name: str
     rows: int
@@ -45,10 +48,16 @@ class TrainingFacts:
 def domain_facts(
     corpus: Corpus, correct: Sequence[Float[np.ndarray, " rows"]]
 ) -> tuple[DomainFacts, ...]:
-    """`correct` has the rows behind each of the three accuracies, and NaN for those not tried."""
+    """`correct` has the rows behind each of the three accuracies, and NaN for those not tried.
 
-    def accuracy(rows: np.ndarray) -> float | None:
-        return None if np.isnan(rows).all() else round(float(np.nanmean(rows)), 4)
+    For a rating it holds the predictions.
+    """
+
+    def accuracy(values: np.ndarray, rows: np.ndarray) -> float | None:
+        rows = rows[~np.isnan(values[rows])]
+        if corpus.is_rated:
+            return _correlation(values[rows], corpus.labels[rows])
+        return round(float(values[rows].mean(dtype=float)), 4) if len(rows) else None
 
     members = members_of(corpus.domains)
     return tuple(
@@ -56,9 +65,14 @@ def domain_facts(
             name,
             len(rows),
             tuple((counts / len(rows)).round(6).tolist()),
-            *(accuracy(each[rows]) for each in correct),
+            *(accuracy(each, rows) for each in correct),
         )
         for name, rows, counts in zip(
             corpus.domain_names, members, corpus.label_counts(), strict=True
         )
     )
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float | None:
+    varies = len(first) > 2 and np.ptp(first) and np.ptp(second)
+    return round(float(np.corrcoef(first, second)[0, 1]), 4) if varies else None

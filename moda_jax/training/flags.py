@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, get_args
 from moda_jax.errors import ModaError, check_at_least, check_choice, check_seed, listed
 from moda_jax.io.files import PathLike
 from moda_jax.io.term_lists import read_terms
+from moda_jax.pretrained.sentence_models import DEFAULT_BASE
 from moda_jax.training.heads.choice import Adversary, HeadLike, Reversal, check_rate, technique_of
 from moda_jax.training.heads.settings import Technique
 from moda_jax.training.linear.recipes import RECIPES
 from moda_jax.training.options import FusionMode, Options
 
-_DEFAULT_BASE = "FacebookAI/roberta-base"
+_PAPER_BASE = "FacebookAI/roberta-base"
 
 
 class ModelKind(NamedTuple):
@@ -36,9 +37,11 @@ _WORD_NETWORK = ModelKind(
 )
 MODELS = {
     "linear": ModelKind("linear.training:train_linear", {"dsnorm": True, "max_terms": None}),
-    "frozen": ModelKind("networks.encoder:train_frozen", {"dsnorm": True, "base": _DEFAULT_BASE}),
+    "frozen": ModelKind(
+        "networks.frozen:train_frozen", {"dsnorm": True, "base": DEFAULT_BASE, "max_terms": None}
+    ),
     "encoder": ModelKind(
-        "networks.encoder:train_encoder", {"base": _DEFAULT_BASE, "fusion": "none", **_SCHEDULE}
+        "networks.encoder:train_encoder", {"base": _PAPER_BASE, "fusion": "none", **_SCHEDULE}
     ),
     "average": ModelKind(
         "networks.words:train_words", {"dsnorm": True, "vectors": None, "fusion": "joint"}
@@ -67,6 +70,10 @@ def training_options(
     check_choice("recipe", recipe, RECIPES)
     check_seed(seed)
     check_rate(learning_rate)
+    if (model, recipe) == ("frozen", "paper"):
+        if flags.get("max_terms"):
+            raise ModaError("Under --recipe=paper a frozen model has no terms. Drop --max_terms.")
+        flags["base"] = flags.get("base") or _PAPER_BASE
     own = _own_flags(model, **flags)
     is_network = MODELS[model].trains_layers
     dsnorm = own.get("dsnorm", False)
@@ -126,7 +133,7 @@ def _own_flags(model: str, **flags: Any) -> dict[str, Any]:
     if (model, given.get("fusion")) == ("average", "fixed"):
         raise ModaError("--model=average has no encoder to hold fixed. Use --fusion=joint or none.")
     for flag in ("epochs", "batch_size", "sentence_width", "max_terms"):
-        check_at_least(flag, given.get(flag, 1), 1)
+        check_at_least(flag, given.get(flag, 1), int((model, flag) != ("frozen", "max_terms")))
     # A CNN has three sizes of filter, and a BiLSTM two directions.
     if given.get("sentence_width", 0) % (parts := 3 if model == "cnn" else 2):
         raise ModaError(f"--model={model} needs a --sentence_width that is a multiple of {parts}.")

@@ -2,42 +2,54 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
 from moda_jax.adapting.adaptation import METHODS, Adapted, adapt_instrument
 from moda_jax.adapting.checks.randomness import evidence_of_selection
 from moda_jax.adapting.checks.seen import refuse_seen_scores, refuse_seen_texts
-from moda_jax.adapting.outside_scores import Remarks, bundle_of_predictions, bundle_of_probabilities
-from moda_jax.adapting.train_labels import read_train_labels, train_label_cells
-from moda_jax.arrow import is_text, take_rows
+from moda_jax.adapting.members import Named, Sources, model_for
+from moda_jax.adapting.train_labels import read_train_labels
+from moda_jax.arrow import take_rows
 from moda_jax.bundle import AdaptationFacts, Bundle
 from moda_jax.errors import ModaError, check_choice, check_level, check_seed
-from moda_jax.estimands.estimates import Estimates, Settings, estimate
+from moda_jax.estimands.estimates import Request, Settings, estimate
 from moda_jax.estimands.shares import corrected_outcomes
 from moda_jax.io.files import PathLike, as_file
-from moda_jax.io.tables.columns import Names, split_names, with_columns, without_columns
+from moda_jax.io.tables.columns import (
+    Names,
+    has_columns,
+    split_names,
+    text_of,
+    texts_of,
+    with_columns,
+    without_columns,
+)
 from moda_jax.io.tables.frames import Data, as_frame
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.term_lists import read_terms
 from moda_jax.report.estimates import of_estimates
 from moda_jax.report.notebook import as_html
 from moda_jax.report.sentences import headline
-from moda_jax.shapes import UInt64
+from moda_jax.study.codebook import CodebookLike
 from moda_jax.study.label_cells import aligned
 from moda_jax.study.labels import Labels
 from moda_jax.study.matching import keys_of_texts
-from moda_jax.study.names import ClassNames, grouped_by
+from moda_jax.study.names import ClassNames, class_mapping, grouped_by, label_key
 from moda_jax.study.prior import read_prior
+from moda_jax.study.rulings import disagreements, with_rulings
+from moda_jax.study.scheme import Scheme
 from moda_jax.study.sheets import is_sample
 from moda_jax.study.sketch import Sketch
 from moda_jax.study.sources import read_answers
+from moda_jax.study.variable import named_columns
 from moda_jax.workflows.load import BundleLike, load
 
 if TYPE_CHECKING:
@@ -46,17 +58,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Adaptation:
-    """The adapted `bundle`, the `estimates` as in `estimates.json`, and the `predictions`."""
+    """The adapted `bundle`, the `estimates` as in `estimates.json`, and the `predictions`.
+
+    `disputed` is the table of `disagreements`, or `None` if coders had none.
+    """
 
     bundle: Bundle
     estimates: dict[str, Any]
     table: pa.Table
+    disputed: pa.Table | None
     _source: Data
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """`table` as a data frame: every row, with the columns of `predictions.csv`."""
         return as_frame(self.table, self._source)
+
+    @cached_property
+    def disagreements(self) -> pd.DataFrame | None:
+        """The rows on which coders differ. Fill in `ruling`, and give it back as `rulings`."""
+        return None if self.disputed is None else as_frame(self.disputed)
 
     def __repr__(self) -> str:
         return f"<Adaptation: {headline(self.estimates)}>"
@@ -66,10 +87,14 @@ class Adaptation:
 
 
 def adapt(
-    bundle: BundleLike | None,
-    data: Data,
+    bundle: BundleLike | Sequence[BundleLike] | None = None,
+    data: Data = None,
     labels: Any = None,
     *,
+    base: PathLike | None = None,
+    codebook: CodebookLike | None = None,
+    ratings: Names | None = None,
+    rulings: Data = None,
     train_labels: Data = None,
     id_column: str | None = None,
     probability_column: str | None = None,
@@ -80,23 +105,27 @@ def adapt(
     level: float = 0.95,
     classes: ClassNames = None,
     score_columns: Names | None = None,
-    prediction_column: str | None = None,
+    prediction_column: Names | None = None,
     rebuild_vectors: bool = False,
     exclude_terms: PathLike | Sequence[str] = (),
     sheet: str | None = None,
     encoding: str | None = None,
     text_column: Names = "text",
-    label_column: str = "label",
+    label_column: Names | None = None,
     seed: int = 0,
 ) -> Adaptation:
-    """Adapt a model to the whole of a table, of which a random sample is labelled.
+    """Learn or adapt a model for the whole of a table, of which a random sample is labelled.
 
     Args:
         data: A table or its path, or just the texts.
-        bundle: A bundle or lexicon, or `None` with `score_columns` or `prediction_column`.
+        bundle: A bundle or lexicon, a list of them to stack, or `None` to learn from the labels.
             Adapting always starts from the producer's model, not from an earlier adaptation.
         labels: A filled-in sample, a list of them (one per coder), or one label per row with
             `None` for the unlabelled. By default, the filled cells of the label column.
+        base: The encoder to learn on, or `"none"`. With no `bundle`, it is `intfloat/e5-small-v2`.
+        codebook: A YAML file or a dict of the variables, with their classes and definitions.
+        ratings: The columns of labels that hold numbers on a scale.
+        rulings: The result's `disagreements`, with a `ruling` for some of them.
         train_labels: A table of labelled rows that were not drawn at random. They adapt the
             model and enter no estimate.
         id_column: A column of ids, by which any table of ids and labels can be `labels`.
@@ -111,12 +140,12 @@ def adapt(
         level: The confidence level of every interval.
         rebuild_vectors: Whether to learn a model's domain vectors again from this table.
         exclude_terms: Words and phrases that the adapted bundle must not gain.
-        score_columns, prediction_column: Another model's probabilities, or its predicted labels.
+        score_columns, prediction_column: Other models' scores, and their predicted labels.
         classes: New names for the model's classes, as for `load`.
         sheet, encoding: For a file: the sheet to read or `"all"`, and an encoding that is not
             Unicode.
         text_column: The column of texts, or several to join.
-        label_column: The column of labels.
+        label_column: The columns of labels: by default the codebook's, the ratings, or `label`.
         seed: Of every random choice.
 
     In the folder that `moda demo` leaves:
@@ -128,51 +157,49 @@ def adapt(
     check_choice("method", method, METHODS)
     check_level(level)
     check_seed(seed)
-    text_columns, score_columns = split_names(text_column), split_names(score_columns)
-    if (bundle is not None) + bool(score_columns) + bool(prediction_column) != 1:
-        raise ModaError("Give exactly one of --bundle, --score_columns and --prediction_column.")
-    excluded_terms = read_terms(exclude_terms)
-
-    model = None if bundle is None else load(bundle, classes=classes)
-    if METHODS[method].trains_layers and not (model and model.instrument.has_layers):
-        raise ModaError("This model has no layers to fine-tune. Use --method=refit or auto.")
-    if model and model.adaptation and model.adaptation.folded:
-        raise ModaError(
-            "This model's weights were fitted to a consumer's labels, by fine-tuning or before an "
-            "export, and those labels would flatter it. Adapt the producer's bundle."
-        )
-    needed = (
-        model.instrument.columns(text_columns)
-        if model
-        else score_columns or [prediction_column or ""]
+    if data is None:
+        raise ModaError("Give the table as `data`. To learn from the labels: adapt(data=table).")
+    text_columns, excluded_terms = split_names(text_column), read_terms(exclude_terms)
+    bundles = _loaded(bundle, classes, method)
+    sources = Sources(
+        bundles, split_names(score_columns), split_names(prediction_column), base, classes
     )
-    wanted = [*needed, label_column, *split_names(by), id_column, probability_column]
-    table = read_table(as_file(data, sheet, encoding), wanted)
-    train_labels = as_file(train_labels, encoding=encoding)
+    scheme = Scheme.of(
+        label_column, ratings, codebook, bundles[0].bundle.variables if bundles else ()
+    )
+
+    wanted = [*sources.columns(text_columns), *scheme.columns]
+    table = read_table(
+        as_file(data, sheet, encoding), [*wanted, *split_names(by), id_column, probability_column]
+    )
     if not len(table):
         raise ModaError("The table has no rows.")
     if is_sample(table):
         raise ModaError("This is a sample. Give it as --labels, and the whole table as --data.")
     groups = grouped_by(table, split_names(by)) if by else None
-    columns = (text_columns, label_column, id_column, probability_column)
-    answers, remarks = (
-        read_answers(aligned(labels, data), table, *columns, encoding),
-        Remarks([], []),
+    columns = (text_columns, scheme.columns, id_column, probability_column)
+    answers = read_answers(aligned(labels, data), table, *columns, encoding)
+    extra = (
+        None if train_labels is None else read_table(as_file(train_labels, None, encoding), wanted)
     )
-    if model is None and prediction_column:
-        cells = [*answers.cells, *train_label_cells(train_labels, label_column)]
-        model, remarks = bundle_of_predictions(table, prediction_column, classes, cells)
-    elif model is None:
-        model = bundle_of_probabilities(score_columns, classes, answers.cells)
+    cells = {
+        name: own if extra is None else [*own, text_of(extra, name, "label_column")]
+        for name, own in answers.cells.items()
+    }
+    texts = None
+    if has_columns(table, text_columns):
+        texts = texts_of(take_rows(table, answers.filled_rows), text_columns)
+    model = model_for(sources, scheme, cells, table, text_columns, texts, method)
 
-    found = answers.labels(model.variable, seed)
-    sampled = model.instrument.inputs(take_rows(table, found.answered.draws.rows), text_columns)
-    if is_text(sampled):
-        refuse_seen_texts(model.trained_on, sampled)
-    chosen = read_train_labels(
-        train_labels, model.instrument, table, found, text_columns, label_column
-    )
-    shares = None if prior is None else read_prior(prior, model.classes)
+    found = answers.labels(model.variables, seed)
+    if rulings is not None:
+        found = with_rulings(found, as_file(rulings, None, encoding), table, text_columns)
+    if texts is not None:
+        refuse_seen_texts(model.trained_on, texts)
+    chosen = [
+        read_train_labels(extra, model.instrument, table, each, text_columns) for each in found
+    ]
+    shares = None if prior is None else read_prior(prior, model.variable.classes)
     adapted = adapt_instrument(
         model.instrument,
         table,
@@ -185,14 +212,14 @@ def adapt(
         rebuild_vectors=rebuild_vectors,
         seed=seed,
     )
-    doubts = []
-    if len(found) and answers.plan is None and not assume_random:
-        unlabelled = without_columns(table, [label_column])
+    doubts, draws = [], max(found, key=len).draws
+    if len(draws) and answers.plan is None and not assume_random:
+        unlabelled = without_columns(table, scheme.columns)
         doubts = evidence_of_selection(
-            answers, found.draws, adapted, unlabelled, text_columns, groups and groups[1], seed
+            answers, draws, adapted, unlabelled, text_columns, groups and groups[1], seed
         )
-    if len(found) and not doubts:
-        refuse_seen_scores(model, adapted, table, found.draws)
+    if len(draws) and not doubts:
+        refuse_seen_scores(model, adapted.reviewed, table, draws)
 
     settings = Settings(
         by=split_names(by),
@@ -201,62 +228,71 @@ def adapt(
         probability_column=probability_column,
         assume_random=assume_random,
     )
-    estimates = estimate(
-        adapted,
-        found,
-        groups,
-        doubts=doubts,
-        train_labels=len(chosen.values),
-        level=level,
-        seed=seed,
-        settings=settings,
-    )
-    estimates.warnings.extend(remarks.warnings)
-    estimates.notes.extend(remarks.notes)
+    sources.remarks.warnings.extend(answers.warnings(found))
+    request = Request(groups, doubts, *sources.remarks, level, seed, settings)
+    estimates = estimate(adapted, found, [len(each.values) for each in chosen], request)
     return Adaptation(
-        _adapted_bundle(
-            model, adapted, estimates, np.append(_keys_of(sampled), _keys_of(chosen.inputs))
-        ),
-        msgspec.to_builtins(estimates),
-        with_columns(
-            table, _added_columns(adapted.probabilities, found.answered, estimates.corrected)
-        ),
+        _adapted_bundle(model, adapted, estimates),
+        estimates,
+        with_columns(table, _added_columns(adapted, found, not doubts)),
+        disagreements(found, table, text_columns),
         data,
     )
 
 
+def _loaded(given: Any, classes: ClassNames, method: str) -> list[Named]:
+    """Each bundle under its file's name. With several, `classes` renames those that each has."""
+    sources = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    models = [load(each, classes=classes if len(sources) == 1 else None) for each in sources]
+    if classes and len(models) > 1:
+        names = [*{label_key(name): name for model in models for name in model.classes}.values()]
+        new = {
+            label_key(names[n]): to for n, to in class_mapping(classes, names, "classes").items()
+        }
+        owns = ({c: new[label_key(c)] for c in m.classes if label_key(c) in new} for m in models)
+        models = [load(each, classes=own) for each, own in zip(sources, owns, strict=True)]
+    if method == "finetune" and not (len(models) == 1 and models[0].instrument.has_layers):
+        raise ModaError("This model has no layers to fine-tune. Use --method=refit or auto.")
+    if any(model.adaptation and model.adaptation.folded for model in models):
+        raise ModaError(
+            "This model's weights were fitted to a consumer's labels, by fine-tuning or before an "
+            "export, and those labels would flatter it. Adapt the producer's bundle."
+        )
+    names = (Path(each).name if isinstance(each, str | os.PathLike) else "" for each in sources)
+    return [Named(name or "bundle", model) for name, model in zip(names, models, strict=True)]
+
+
 def _added_columns(
-    probabilities: np.ndarray, sample: Labels, is_corrected: bool
+    adapted: Adapted, labels: Sequence[Labels], is_random: bool
 ) -> dict[str, object]:
-    added = sample.variable.prediction_columns(probabilities)
-    if is_corrected:
-        added["labelled"] = np.bincount(sample.draws.rows, minlength=len(probabilities))
-        corrected = corrected_outcomes(probabilities, sample)
-        added |= {f"corrected_{n}": corrected[:, k] for k, n in enumerate(sample.variable.classes)}
-    return added
+    by_variable = []
+    for measured, each in zip(adapted.measured, labels, strict=True):
+        variable, sample, probabilities = each.variable, each.answered, measured.probabilities
+        added = variable.prediction_columns(probabilities)
+        if is_random and len(sample):
+            added["labelled"] = np.bincount(sample.draws.rows, minlength=len(probabilities))
+            added |= variable.corrected_columns(corrected_outcomes(probabilities, sample))
+        by_variable.append(added)
+    return named_columns([each.variable for each in labels], by_variable)
 
 
-def _adapted_bundle(
-    model: Bundle, adapted: Adapted, estimates: Estimates, keys: UInt64[np.ndarray, " labelled"]
-) -> Bundle:
-    facts = None
+def _adapted_bundle(model: Bundle, adapted: Adapted, estimates: dict[str, Any]) -> Bundle:
+    facts, texts = None, adapted.texts
     if adapted.adapter is not None:
+        records, accuracy = estimates.get("variables", {"": estimates}), estimates.get("accuracy")
         facts = AdaptationFacts(
             adapted.method,
-            estimates.rows,
-            estimates.labelled + estimates.train_labels,
-            round(estimates.accuracy.estimate, 4) if estimates.accuracy else None,
-            folded=METHODS[adapted.method].trains_layers,
+            estimates["rows"],
+            max(each["labelled"] + each["train_labels"] for each in records.values()),
+            accuracy and round(accuracy["estimate"], 4),
+            folded=adapted.method == "finetune",
         )
+    # Scores in a table are no texts, and leave nothing to record.
+    sketches = (Sketch.of(keys_of_texts(texts)),) if texts is not None and len(texts) else ()
     return replace(
         model,
         instrument=adapted.instrument,
         adapter=adapted.adapter,
         adaptation=facts,
-        adapted_on=(Sketch.of(keys),) if len(keys) else (),
+        adapted_on=sketches,
     )
-
-
-def _keys_of(inputs: pa.Array) -> UInt64[np.ndarray, " texts"]:
-    """Scores in a table are no texts, and leave nothing to record."""
-    return keys_of_texts(inputs) if len(inputs) and is_text(inputs) else np.zeros(0, np.uint64)

@@ -13,19 +13,30 @@ from moda_jax.adapting.checks.seen import refuse_seen_texts
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, check_level, check_seed, listed
 from moda_jax.estimands.metrics import confusion_matrix, metrics_with_gaps
+from moda_jax.estimands.ratings import rating_metrics
 from moda_jax.io.files import as_file
-from moda_jax.io.tables.columns import Names, has_columns, numbers_of, split_names, texts_of
+from moda_jax.io.tables.columns import (
+    Names,
+    column_key,
+    has_columns,
+    numbers_of,
+    split_names,
+    texts_of,
+)
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.runtime.progress import track
-from moda_jax.shapes import Bool, Float, Int
+from moda_jax.shapes import Bool, Float
 from moda_jax.stats.design import Design
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
 from moda_jax.study.label_cells import aligned, cells_of
 from moda_jax.study.matching import keys_of_texts
-from moda_jax.study.names import BLANK, ClassNames, label_key
+from moda_jax.study.names import ClassNames, label_key
+from moda_jax.study.rating import Rating
+from moda_jax.study.scheme import Scheme, in_column
 from moda_jax.study.sheets import DRAW, is_sample, plan_of
 from moda_jax.study.sources import stated_in
+from moda_jax.study.variable import Variable
 from moda_jax.text.copies import copy_groups
 from moda_jax.workflows.load import BundleLike, load
 
@@ -46,13 +57,14 @@ def evaluate(
     sheet: str | None = None,
     encoding: str | None = None,
     text_column: Names = "text",
-    label_column: str = "label",
+    label_column: Names | None = None,
     seed: int = 0,
 ) -> dict[str, Any]:
     """Measure a model on the labelled rows, taken as a random sample of more such text.
 
     Rows that the model learned from are refused. Rows weigh the inverse of their chance in
     `probability_column`, or in `inclusion_probability` if the table has that.
+    A rating gets its error and correlation, and several variables a record each in `variables`.
     With `against`, the result gains that model's metrics, McNemar's exact test, and the
     test's power at a significance level of `1 - level`.
 
@@ -67,7 +79,8 @@ def evaluate(
         sheet, encoding: For a file: the sheet to read or `"all"`, and an encoding that is not
             Unicode.
         text_column: The column of texts, or several to join.
-        label_column: The column of labels.
+        label_column: The column of labels (default `label`). For a model of several variables,
+            those to measure (default all).
         seed: Of every random choice.
 
     In the folder that `moda demo` leaves:
@@ -80,54 +93,92 @@ def evaluate(
     check_seed(seed)
     first, text_columns = load(bundle, classes=classes), split_names(text_column)
     second = None if against is None else load(against, classes=against_classes)
-    if second and {*map(label_key, first.classes)} != {*map(label_key, second.classes)}:
+    if second and {*map(label_key, first.variable.classes)} != {
+        *map(label_key, second.variable.classes)
+    }:
         raise ModaError(
             f"The models' classes differ: {listed(first.classes)} against "
             f"{listed(second.classes)}. Rename them with --classes or --against_classes."
         )
-    wanted = [*first.instrument.columns(text_columns), label_column, probability_column]
+    columns = Scheme.of(label_column, None, None, first.variables).columns
+    chosen = _variables_in(first, columns)
+    wanted = [*first.instrument.columns(text_columns), *columns, probability_column]
     table = read_table(as_file(data, sheet, encoding), wanted)
-    truth = first.variable.parse(
-        cells_of(table, aligned(labels, data), label_column, "label_column")
-    )
-    if (truth == BLANK).all():
-        raise ModaError(f"No row has a label in {label_column!r}. Check --label_column.")
-    is_drawn = truth != BLANK
+    if labels is not None and len(columns) > 1:
+        raise ModaError("Give the labels of several variables as columns of the table.")
+    cells = {name: cells_of(table, aligned(labels, data), name, "label_column") for name in columns}
+    truths = {number: each.parse(cells[each.column]) for number, each in chosen.items()}
+    for number, variable in chosen.items():
+        if variable.is_blank(truths[number]).all():
+            raise ModaError(f"No row has a label in {variable.column!r}. Check --label_column.")
+    is_labelled = ~np.all([chosen[n].is_blank(truth) for n, truth in truths.items()], 0)
+    is_drawn = is_labelled.copy()
     if is_sample(table):  # Blank rows above the last label were skipped, and may be the hard ones.
         order = numbers_of(table, DRAW)
         is_drawn |= order < np.nanmax(order, where=is_drawn, initial=0)
-    table, truth = table.filter(is_drawn), truth[is_drawn]
-    labelled = truth != BLANK
+    table = table.filter(is_drawn)
 
-    copies = np.ones(len(truth))
+    copies = np.ones(len(table))
     if has_columns(table, text_columns):
         texts = texts_of(table, text_columns)
         for model in filter(None, (first, second)):
-            _refuse_if_seen(model, texts.filter(labelled), table)
+            _refuse_if_seen(model, texts.filter(is_labelled[is_drawn]), table)
         if not is_sample(table):  # One row for each annotator, say, is still one text.
             groups = copy_groups(keys_of_texts(texts))
             copies = np.minimum(np.bincount(groups)[groups], _MOST_ANNOTATORS)
     stated = stated_in(table, probability_column)
     chances = stated.probabilities(np.arange(len(table))) if stated else np.ones(len(table))
-    design = Design.unlimited(chances, copies)
-
-    def measured(predicted: np.ndarray) -> dict[str, Any]:
-        designs = design.of_subgroup(labelled), design
-        found = metrics_with_gaps(truth, predicted, first.classes, designs, level)
-        confusion = confusion_matrix(truth[labelled], predicted[labelled], len(first.classes))
-        return msgspec.to_builtins(found) | {"confusion": confusion.tolist()}
-
-    predicted = _predicted(first, table, text_columns)
-    counts = {"rows": int(labelled.sum()), "skipped": int((~labelled).sum())}
-    result = {**counts, "level": level, **measured(predicted)}
+    design, predicted = Design.unlimited(chances, copies), _predicted(first, table, text_columns)
+    records = {
+        variable.name: _measured(variable, truths[n][is_drawn], predicted[n], design, level)
+        for n, variable in chosen.items()
+    }
+    if len(first.variables) > 1:
+        return {"variables": records}
+    [result], truth = records.values(), truths[0][is_drawn]
     if second:
         renumber = first.variable.parse(pa.array(second.classes))
-        other = renumber[_predicted(second, table, text_columns)]
-        result["against"] = measured(other)
-        result["mcnemar"] = _mcnemar(
-            predicted == truth, other == truth, labelled / copies, level, seed
-        )
+        other = renumber[_predicted(second, table, text_columns)[0]]
+        figures = _measured(chosen[0], truth, other, design, level)
+        result["against"] = {
+            k: v for k, v in figures.items() if k not in ("rows", "skipped", "level")
+        }
+        counts_as = is_labelled[is_drawn] / copies
+        result["mcnemar"] = _mcnemar(predicted[0] == truth, other == truth, counts_as, level, seed)
     return result
+
+
+def _variables_in(model: Bundle, columns: Sequence[str]) -> dict[int, Variable]:
+    """The model's variables whose labels these columns hold, by their position."""
+    if len(model.variables) == len(columns) == 1:
+        return {0: in_column(model.variables[0], columns[0])}
+    known, spelled = (
+        {column_key(v.column) for v in model.variables},
+        {column_key(c): c for c in columns},
+    )
+    if unknown := [name for name in columns if column_key(name) not in known]:
+        raise ModaError(
+            f"--label_column names {listed(unknown)}, and the model has {model.measures}."
+        )
+    return {
+        number: in_column(each, spelled[key])
+        for number, each in enumerate(model.variables)
+        if (key := column_key(each.column)) in spelled
+    }
+
+
+def _measured(
+    variable: Variable, truth: np.ndarray, predicted: np.ndarray, design: Design, level: float
+) -> dict[str, Any]:
+    labelled = ~variable.is_blank(truth)
+    answered, of_answered = (truth[labelled], predicted[labelled]), design.of_subgroup(labelled)
+    counts = {"rows": int(labelled.sum()), "skipped": int((~labelled).sum()), "level": level}
+    if isinstance(variable, Rating):
+        found = msgspec.to_builtins(rating_metrics(*answered, of_answered, level))
+        return counts | found | {"scale": [variable.low, variable.high]}
+    found = metrics_with_gaps(truth, predicted, variable.classes, (of_answered, design), level)
+    confusion = confusion_matrix(*answered, len(variable.classes))
+    return counts | msgspec.to_builtins(found) | {"confusion": confusion.tolist()}
 
 
 def _mcnemar(
@@ -162,12 +213,14 @@ def _refuse_if_seen(model: Bundle, texts: pa.Array, table: pa.Table) -> None:
         )
 
 
-def _predicted(
-    model: Bundle, table: pa.Table, text_columns: Sequence[str]
-) -> Int[np.ndarray, " rows"]:
+def _predicted(model: Bundle, table: pa.Table, text_columns: Sequence[str]) -> list[np.ndarray]:
+    """Each variable's value for every row."""
     instrument = model.instrument
-    parts = instrument.batching.map(
-        lambda inputs: model.variable.predicted(model.logits(instrument.read(inputs))),
-        [instrument.inputs(table, text_columns)],
-    )
-    return np.concatenate(list(track(parts, "Scoring", len(table), len)))
+
+    def predicted(inputs: pa.Array) -> list[np.ndarray]:
+        pairs = zip(model.variables, model.logits(instrument.read(inputs)), strict=True)
+        return [variable.predicted(logits) for variable, logits in pairs]
+
+    parts = instrument.batching.map(predicted, [instrument.inputs(table, text_columns)])
+    parts = track(parts, "Scoring", len(table), lambda each: len(each[0]))
+    return [*map(np.concatenate, zip(*parts, strict=True))]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Literal, overload
 
 import numpy as np
@@ -10,7 +10,8 @@ import pyarrow as pa
 from scipy.sparse import diags_array
 
 from moda_jax.bundle import Bundle
-from moda_jax.errors import ModaError, check_choice, listed
+from moda_jax.errors import ModaError, check_choice, listed, warn
+from moda_jax.instruments.linear.instrument import Linear
 from moda_jax.study.names import ClassNames
 from moda_jax.study.sketch import as_entries
 from moda_jax.workflows.load import ADAPTATION_KEY, SKETCHES_KEY, BundleLike, load
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
 TRANSFORMERS_FILES = (
     *("model.safetensors", "tokenizer.json", "tokenizer_config.json", "config.json"),
     "MODA.md",
+)
+_WITHOUT_WORDS = (
+    "Transformers cannot hold the word features beside the encoder, so the export leaves them out. "
+    "Its predictions differ somewhat from the bundle's, and the card's figures are the bundle's. "
+    "Training with --max_terms=0 gives a bundle that exports whole."
 )
 
 
@@ -75,6 +81,11 @@ def _lexicon(model: Bundle) -> pd.DataFrame | None:
     lexicon = model.instrument.lexicon()
     if lexicon is None:
         return None
+    if (
+        isinstance(model.instrument, Linear)
+        and model.instrument.featuriser.rules.tokenizer == "grams"
+    ):
+        raise ModaError("This model's terms are character n-grams, which a lexicon cannot hold.")
     weights = lexicon.scores[:, 0]
     if model.adapter is not None:
         unbiased = model.adapter._replace(bias=np.zeros_like(model.adapter.bias))
@@ -107,8 +118,14 @@ def _transformers(model: Bundle) -> ModelFiles | None:
     notes: dict[str, object] = {SKETCHES_KEY: as_entries(model.seen)}
     if model.adaptation:
         notes[ADAPTATION_KEY] = asdict(model.adaptation)
-    files = transformers_files(model.instrument.model, model.classes, weights, bias, notes)
-    return ModelFiles(files | {TRANSFORMERS_FILES[-1]: model_card(model, exported=True).encode()})
+    encoder, left_out = model.instrument, model.instrument.words and _WITHOUT_WORDS
+    files = transformers_files(encoder.model, model.variable.classes, weights, bias, notes)
+    if left_out:
+        warn(left_out)
+    facts = model.training and replace(model.training, top_words=())
+    exported = replace(model, instrument=replace(encoder, words=None), training=facts)
+    card = model_card(exported, left_out or True)
+    return ModelFiles(files | {TRANSFORMERS_FILES[-1]: card.encode()})
 
 
 _FORMATS = {"lexicon": _lexicon, "transformers": _transformers}

@@ -17,6 +17,7 @@ from moda_jax.io.files import PathLike
 from moda_jax.pretrained.hub import Pinned, could_be_on_hub, hiding_folder, locate
 from moda_jax.study.names import ClassNames, check_distinct, class_mapping, label_key
 from moda_jax.study.sketch import Sketch, from_entries, is_entry
+from moda_jax.study.variable import Categorical
 
 BundleLike = Bundle | PathLike
 
@@ -74,7 +75,7 @@ def _load_model(name: Path) -> Bundle:
         check_distinct(classes)
         noted = _noted(folder, ADAPTATION_KEY, AdaptationFacts | None)
         adaptation, seen = noted and replace(noted, folded=True), exported_sketches(folder)
-        return Bundle(classes, instrument, adaptation=adaptation, trained_on=seen)
+        return Bundle((Categorical(classes),), instrument, adaptation=adaptation, trained_on=seen)
     if isinstance(location, Pinned) and (folder / "bundle.json").exists():
         location.folder(BUNDLE_FILES)
     # The Hub's cache is made of links, which its own client wrote.
@@ -113,4 +114,4 @@ def _load_lexicon(path: Path, classes: ClassNames) -> Bundle:
         members = [[given.get(i) == name for name in names] for i in range(weights.shape[1])]
         weights, classes = weights @ np.array(members), None
     instrument = lexicon_instrument(Entries(words, names, weights, additive))
-    return Bundle(tuple(names), instrument, trained_on=seen).renamed(classes)
+    return Bundle((Categorical(tuple(names)),), instrument, trained_on=seen).renamed(classes)

@@ -10,12 +10,13 @@ import pyarrow as pa
 from moda_jax.bundle import Bundle
 from moda_jax.errors import warn
 from moda_jax.io.files import as_file
-from moda_jax.io.tables.columns import Names, split_names, texts_of, with_columns
+from moda_jax.io.tables.columns import Names, split_names, with_columns
 from moda_jax.io.tables.frames import Data, as_frame
 from moda_jax.io.tables.reading import read_batches
 from moda_jax.runtime.progress import track
 from moda_jax.study.names import ClassNames
 from moda_jax.study.sketch import marked
+from moda_jax.study.variable import Categorical, named_columns
 from moda_jax.text.copies import text_keys
 from moda_jax.text.tokens import tokenize
 from moda_jax.workflows.load import BundleLike, load
@@ -35,6 +36,7 @@ def predict(
 ) -> pd.DataFrame:
     """Give the rows back with `prediction` and `p_<class>` columns.
 
+    A rating has only the first. With several variables, each column starts with `<name>_`.
     A row's result does not depend on the other rows. A bundle that was never adapted scores
     with its Base head.
 
@@ -80,17 +82,21 @@ def predict_batches(
 def scored(
     model: Bundle, batches: Iterable[pa.Table], text_columns: Sequence[str]
 ) -> Iterator[pa.Table]:
-    instrument, variable = model.instrument, model.variable
+    instrument, variables = model.instrument, model.variables
     ties: list[int] = []
 
     def score(batch: pa.Table) -> pa.Table:
-        reading = instrument.read(instrument.inputs(batch, text_columns))
-        probabilities = variable.expected(logits := model.logits(reading))
-        ties.append(int(((logits == logits.max(1, keepdims=True)).sum(1) > 1).sum()))
-        if model.seen:
-            keys = text_keys(reading.words or tokenize(texts_of(batch, text_columns), "web"))
-            probabilities = marked(probabilities, model.seen[-1].agreements(keys))
-        return with_columns(batch, variable.prediction_columns(probabilities))
+        inputs, columns, marks = instrument.inputs(batch, text_columns), [], None
+        reading = instrument.read(inputs)
+        if model.seen and (texts := instrument.texts(inputs)) is not None:
+            marks = model.seen[-1].agreements(text_keys(reading.words or tokenize(texts, "web")))
+        for variable, logits in zip(variables, model.logits(reading), strict=True):
+            probabilities = variable.expected(logits)
+            if isinstance(variable, Categorical):
+                ties.append(int(((logits == logits.max(1, keepdims=True)).sum(1) > 1).sum()))
+                probabilities = probabilities if marks is None else marked(probabilities, marks)
+            columns.append(variable.prediction_columns(probabilities))
+        return with_columns(batch, named_columns(variables, columns))
 
     def with_remark(results: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield from results

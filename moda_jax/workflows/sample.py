@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,17 +14,39 @@ from moda_jax.adapting.checks.seen import refuse_seen_texts
 from moda_jax.arrow import take_rows
 from moda_jax.errors import ModaError, check_level, check_seed, listed
 from moda_jax.io.files import as_file
-from moda_jax.io.tables.columns import Names, split_names, texts_of
+from moda_jax.io.tables.columns import (
+    Names,
+    column_key,
+    has_columns,
+    split_names,
+    text_of,
+    texts_of,
+    without_columns,
+)
 from moda_jax.io.tables.frames import Data, as_frame
 from moda_jax.io.tables.reading import read_table
 from moda_jax.report.notebook import as_html
 from moda_jax.report.summaries import first_rows, of_sample
 from moda_jax.stats.design import draw_order, planned_design
 from moda_jax.stats.intervals import wilson
+from moda_jax.study.codebook import CodebookLike
 from moda_jax.study.draws import Draws
 from moda_jax.study.names import ClassNames
 from moda_jax.study.rows import checksum_of_texts
-from moda_jax.study.sheets import Plan, read_samples, read_sheet, sample_table, with_added_columns
+from moda_jax.study.scheme import Scheme, in_column
+from moda_jax.study.sheets import (
+    DRAW,
+    NOTES,
+    PLAN,
+    PROBABILITY,
+    ROW,
+    Plan,
+    read_samples,
+    read_sheet,
+    sample_table,
+    typed_labels,
+)
+from moda_jax.study.variable import Variable
 from moda_jax.workflows.load import BundleLike, load
 
 if TYPE_CHECKING:
@@ -44,18 +67,21 @@ class Expectation:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sample:
-    """The rows to label, and what to expect of the whole table and of each group."""
+    """The rows to label, and what to expect of the whole table and of each group.
+
+    `choices` holds the columns for labels, each with the values of its drop-down.
+    """
 
     table: pa.Table
-    label_column: str
-    classes: tuple[str, ...]
+    choices: dict[str, tuple[str, ...]]
+    codebook: tuple[Variable, ...]
     expected: Expectation
     expected_by_group: dict[str, Expectation]
     is_extended: bool = False
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """`table` as a data frame. Fill in its label column, and give it to `adapt`."""
+        """`table` as a data frame. Fill in its labels, and give it to `adapt`."""
         return as_frame(self.table)
 
     @property
@@ -71,7 +97,7 @@ class Sample:
         return as_html(
             f"Sample: {len(self.table):,} rows to label",
             *of_sample(self),
-            f"Fill in {self.label_column!r} in .rows from the top down. It starts:",
+            f"Fill in {listed(self.choices, 5)} in .rows from the top down. It starts:",
             first_rows(self.table),
         )
 
@@ -82,6 +108,8 @@ def sample(
     *,
     by: Names | None = None,
     extend: Data = None,
+    codebook: CodebookLike | None = None,
+    show: Names | None = None,
     bundle: BundleLike | None = None,
     classes: ClassNames = None,
     level: float = 0.95,
@@ -89,7 +117,7 @@ def sample(
     sheet: str | None = None,
     encoding: str | None = None,
     text_column: Names = "text",
-    label_column: str = "label",
+    label_column: Names | None = None,
     seed: int = 0,
 ) -> Sample:
     """Draw `n` rows at random, or all of them if there are fewer.
@@ -101,14 +129,17 @@ def sample(
         extend: An earlier sample of this table. The result has `n` rows in all, and starts with
             that sample's rows, with their labels and any columns that coders added. Its seed and
             groups are used.
+        codebook: A YAML file or a dict of variables. Each gets a column, and in a workbook a
+            drop-down and a definition.
+        show: Columns for coders to see beside the text, or `"all"`.
         bundle: A model whose classes become a drop-down when the sample is saved as xlsx.
-        id_column: A column of ids, by which the rows of `extend` are found in place of their texts.
+        id_column: A column of ids to copy, by which rows can be found in place of their texts.
         classes: New names for the model's classes, as for `load`.
         level: The confidence level of the intervals to expect.
         sheet, encoding: For a file: the sheet to read or `"all"`, and an encoding that is not
             Unicode.
         text_column: The column of texts, or several to join.
-        label_column: The name of the column for coders to fill in.
+        label_column: The columns for coders to fill in: by default the codebook's, or `label`.
         seed: Of every random choice.
 
     In the folder that `moda demo` leaves:
@@ -122,20 +153,30 @@ def sample(
         raise ModaError(f"--n cannot be {n}. Draw at least one row.")
     model = None if bundle is None else load(bundle, classes=classes)
     text_columns, by = split_names(text_column), tuple(split_names(by))
+    known = model.variables if model else ()
+    scheme = Scheme.of(label_column, None, codebook, known)
+    if len(known) == 1 and scheme.is_plain:
+        known = (in_column(known[0], scheme.columns[0]),)
+    offered = {each.column: each.choices for each in (*known, *scheme.defined)}
+    choices = {name: offered.get(name, ()) for name in scheme.columns}
+    if taken := [name for name in choices if column_key(name) in _reserved(text_columns)]:
+        raise ModaError(f"The sample has a column {listed(taken)} already. Rename the variable.")
     table = read_table(as_file(data, sheet, encoding), [*text_columns, *by, id_column])
     texts_of(table[:0], text_columns)  # Coders need something to read.
     if not len(table):
         raise ModaError("The table has no rows.")
 
-    plan, labels, earlier = Plan(seed, len(table), by), [], None
+    plan, earlier = Plan(seed, len(table), by), None
     if extend is not None:
-        sheets = [read_sheet(as_file(extend, encoding=encoding), label_column)]
-        earlier = read_samples(sheets, table, text_columns, label_column, id_column)
-        plan, labels = earlier.plan, earlier.answers(label_column).cells[0].to_pylist()
+        sheets = [read_sheet(as_file(extend, encoding=encoding), [*choices])]
+        if not any(has_columns(sheets[0], [name]) for name in choices):
+            typed_labels(sheets[0], next(iter(choices)))  # This says which columns it has.
+        earlier = read_samples(sheets, table, text_columns, [*choices], id_column)
+        plan, held = earlier.plan, len(earlier.draws)
         if by and by != plan.by:
             raise ModaError(f"The sample was drawn by {listed(plan.by) or 'no column'}. Drop --by.")
-        if n < len(labels):
-            raise ModaError(f"The sample has {len(labels):,} rows already. --n is the new total.")
+        if n < held:
+            raise ModaError(f"The sample has {held:,} rows already. --n is the new total.")
         if not earlier.follows_seed:
             plan = replace(plan, seed=(plan.seed + 1) % 2**32, is_resorted=True)
     plan = replace(plan, checksum=checksum_of_texts(table, text_columns))
@@ -149,10 +190,11 @@ def sample(
         model and model.trained_on
     ):  # Before anybody spends hours on labels that `adapt` would refuse.
         refuse_seen_texts(model.trained_on, texts_of(take_rows(table, drawn), text_columns))
-    labels += [""] * (len(drawn) - len(labels))
-    rows = sample_table(table, plan, Draws.stratified(strata, drawn), label_column, labels)
-    if earlier is not None:
-        rows = with_added_columns(rows, earlier.sheets[0])
+    coded = earlier and earlier.sheets[0]
+    # Labels that the table already holds are left out, so as to sway nobody.
+    shown = _shown(without_columns(table, [*choices]), [*text_columns, id_column], show, coded)
+    to_fill_in = [*dict.fromkeys([*choices, NOTES])]
+    rows = sample_table(shown, plan, Draws.stratified(strata, drawn), to_fill_in, coded)
 
     def expectation(sizes: np.ndarray, labels: int) -> Expectation:
         width = np.ptp(wilson(0.5, planned_design(sizes, labels).unit_variance, level))
@@ -161,9 +203,31 @@ def sample(
     by_group = map(expectation, sizes[:, None], np.bincount(strata[drawn]))
     return Sample(
         rows,
-        label_column,
-        model.classes if model else (),
+        choices,
+        scheme.defined,
         expectation(sizes, len(drawn)),
         dict(zip(groups, by_group, strict=True)) if plan.by else {},
         is_extended=earlier is not None,
+    )
+
+
+def _reserved(text_columns: Sequence[str]) -> set[str]:
+    return {ROW, DRAW, PLAN, PROBABILITY, *map(column_key, text_columns)}
+
+
+def _shown(
+    table: pa.Table, needed: Sequence[str | None], asked: Names | None, earlier: pa.Table | None
+) -> pa.Table:
+    """The columns that coders see. An earlier sheet's stay."""
+    if asked == "all":
+        return table
+    names = [name for name in (*needed, *split_names(asked)) if name]
+    for name in names:
+        text_of(table[:0], name, "show" if name not in needed else None)
+    kept = {*map(column_key, names)}
+    if earlier is not None:
+        held = {*map(column_key, earlier.column_names)} - {NOTES, *_reserved(())}
+        kept |= {name.removeprefix("input_") for name in held} | held
+    return table.select(
+        [n for n, name in enumerate(table.column_names) if column_key(name) in kept]
     )

@@ -15,7 +15,9 @@ from moda_jax.io.tables.reading import read_table
 from moda_jax.io.tables.writing import write_table
 from moda_jax.io.vectors import write_vectors
 from moda_jax.report.card import model_card
-from moda_jax.study.sheets import is_sample
+from moda_jax.study.codebook import definition_rows
+from moda_jax.study.rulings import RULING
+from moda_jax.study.sheets import NOTES, is_sample
 from moda_jax.workflows.export import TRANSFORMERS_FILES, ModelFiles
 from moda_jax.workflows.sample import Sample
 
@@ -28,8 +30,9 @@ if TYPE_CHECKING:
 
 ADAPTATION_FILES = (
     *(f"bundle/{name}" for name in BUNDLE_FILES),
-    *("predictions.csv", "report.html", "estimates.json"),
+    *("predictions.csv", "disagreements.csv", "report.html", "estimates.json"),
 )
+_GUIDE_HEADER = ("column", "type", "definition")
 SHIFT_FILES = ("report.html", "shift.csv")
 
 
@@ -58,7 +61,8 @@ def save(
             path,
             [result.table if edited is None else edited],
             guard_formulas=True,
-            to_fill_in={result.label_column: result.classes},
+            to_fill_in={**result.choices, NOTES: ()},
+            guide=[_GUIDE_HEADER, *definition_rows(result.codebook)] if result.codebook else (),
             stamp_as=untouched if edited is None else "sheet",
         )
     elif isinstance(result, ModelFiles):
@@ -84,6 +88,11 @@ def _save_adaptation(result: Adaptation, path: Path) -> None:
     with staged_folder(path, ADAPTATION_FILES) as folder:
         save(result.bundle, folder / "bundle")
         write_table(folder / "predictions.csv", [result.table])
+        if result.disputed is not None:
+            disputed, to_fill_in = [result.disputed], {RULING: ()}
+            write_table(
+                folder / "disagreements.csv", disputed, guard_formulas=True, to_fill_in=to_fill_in
+            )
         (folder / "report.html").write_text(report_page(result.bundle, result.estimates), "utf-8")
         text = json.dumps(result.estimates, indent=2, ensure_ascii=False, allow_nan=False)
         (folder / "estimates.json").write_text(text + "\n", "utf-8")

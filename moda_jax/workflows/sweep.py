@@ -122,14 +122,14 @@ def _linear_bundles(corpus: Corpus, cells: Sequence[Cell]) -> Iterator[Bundle]:
     for cell, model in zip(cells, train_without_domains(corpus, cells), strict=True):
         check_converged(model[1])
         seen = (Sketch.of(corpus.keys[corpus.domains != cell.held_out]),)
-        yield Bundle(corpus.classes, *model, label_type=corpus.label_type, trained_on=seen)
+        yield Bundle((corpus.variable,), *model, trained_on=seen)
 
 
 def _names_of(cells: Sequence[Cell], corpus: Corpus) -> list[str]:
     """A name for each cell's bundle, from all that goes into it."""
     inputs = fingerprint(
         repr([*corpus.texts.to_pylist(), None, *corpus.unlabelled.to_pylist()]),
-        (corpus.labels, corpus.classes, corpus.label_type, corpus.domains, corpus.domain_names),
+        (corpus.labels, repr(corpus.variable), corpus.domains, corpus.domain_names),
         _version_of(cells[0].options.source),
         precision(),
     )

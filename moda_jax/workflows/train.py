@@ -5,11 +5,13 @@ from pkgutil import resolve_name
 from typing import Any
 
 from moda_jax.bundle import Bundle
-from moda_jax.errors import warn
+from moda_jax.errors import ModaError, warn
 from moda_jax.io.files import PathLike, as_file
 from moda_jax.io.tables.columns import Names
 from moda_jax.io.tables.frames import Data
 from moda_jax.pretrained.hub import locate
+from moda_jax.study.codebook import CodebookLike
+from moda_jax.study.scheme import Scheme
 from moda_jax.study.sketch import Sketch
 from moda_jax.training.corpus import Corpus
 from moda_jax.training.facts import TrainingFacts
@@ -42,12 +44,14 @@ def train(
     checkpoints: PathLike | None = None,
     exclude_terms: PathLike | Sequence[str] = (),
     unlabelled: Names | None = None,
+    ratings: str | None = None,
+    codebook: CodebookLike | None = None,
     credit: str = "",
     terms_of_use: str = "",
     sheet: str | None = None,
     encoding: str | None = None,
     text_column: Names = "text",
-    label_column: str = "label",
+    label_column: str | None = None,
     domain_column: str = "domain",
     seed: int = 0,
 ) -> Bundle:
@@ -76,16 +80,19 @@ def train(
         adversary: GR's domain classifier, `"linear"` or `"deep"`. The paper's recipe has a deep
             one at the strength 1, and ours a linear one with the ramp.
         sentence_width: The number of features that a CNN or a BiLSTM gives a text (default 300).
-        max_terms: The most terms that a linear model keeps, for a smaller bundle.
+        max_terms: The most terms that a linear or frozen model keeps, for a smaller bundle. With 0,
+            a frozen one has none.
         checkpoints: A folder where long training saves as it goes, and resumes from.
         exclude_terms: Words and phrases to keep out of the bundle, or a file with one a line.
         unlabelled: The labels that mean no label, such as `-1`. An empty list vouches that every
             label is a class, whatever it looks like.
+        ratings: The column of labels, if they are numbers on a scale.
+        codebook: A YAML file or a dict that gives the variable's classes or scale.
         credit, terms_of_use: For the model card, which keeps them when the bundle is adapted.
         sheet, encoding: For a file: the sheet to read or `"all"`, and an encoding that is not
             Unicode.
         text_column: The column of texts, or several to join.
-        label_column, domain_column: The columns of labels and of domains.
+        label_column, domain_column: The columns of labels (default `label`) and of domains.
         seed: Of every random choice.
 
     In the folder that `moda demo` leaves:
@@ -101,13 +108,22 @@ def train(
         model, recipe, head, exclude_terms, checkpoints, credit, terms_of_use, seed, **own_flags
     )
     check_used([options], own_flags)
-    columns = (text_column, label_column, domain_column)
+    columns = (
+        text_column,
+        Scheme.of(label_column and [label_column], ratings, codebook),
+        domain_column,
+    )
     data = as_file(data, sheet, encoding)
     corpus = read_corpus(data, labels, domains, *columns, unlabelled, options.fusion != "none")
     return trained(corpus, options)
 
 
 def trained(corpus: Corpus, options: Options) -> Bundle:
+    if corpus.is_rated and (MODELS[options.model].trains_layers or not options.technique.convex):
+        raise ModaError(
+            "Ratings are learned by --model=linear, frozen or average, with --head=dsbias or "
+            "intercept."
+        )
     options = options.for_texts(corpus)
     trainer = resolve_name(f"moda_jax.training.{MODELS[options.model].trainer}")
     instrument, facts = trainer(corpus, options)
@@ -119,7 +135,7 @@ def trained(corpus: Corpus, options: Options) -> Bundle:
         else ()
     )
     seen = (*inherited, Sketch.of(corpus.keys))
-    return Bundle(corpus.classes, instrument, facts, label_type=corpus.label_type, trained_on=seen)
+    return Bundle((corpus.variable,), instrument, facts, trained_on=seen)
 
 
 def check_converged(facts: TrainingFacts) -> None:

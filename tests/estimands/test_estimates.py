@@ -11,7 +11,7 @@ from moda_jax.estimands.shares import ShareEstimator
 from moda_jax.stats.intervals import wilson
 from moda_jax.study.draws import Draws
 from moda_jax.study.labels import Labels
-from moda_jax.study.variable import Variable
+from moda_jax.study.variable import Categorical
 from tests.corpora import domain_rows, filled_in, partly_labelled
 
 
@@ -68,7 +68,7 @@ def test_intervals_cover_after_adapting(request, classes, strata):
 @pytest.mark.parametrize("shares", [[0.7, 0.3], [0.45, 0.3, 0.15, 0.06, 0.04]])
 @pytest.mark.parametrize(("level", "least", "most"), [(0.8, 0.78, 0.84), (0.95, 0.937, 0.97)])
 def test_each_share_and_accuracy_cover_at_their_level(shares, level, least, most):
-    rng, variable = np.random.default_rng(0), Variable(tuple("abcde"[: len(shares)]))
+    rng, variable = np.random.default_rng(0), Categorical(tuple("abcde"[: len(shares)]))
     truth = rng.choice(len(shares), 4000, p=shares)
     logits = np.log(shares) + 1.5 * (
         1.5 * variable.outcomes(truth) + rng.normal(size=(4000, len(shares)))
@@ -165,7 +165,7 @@ def test_the_budget_of_a_perfect_model_allows_for_unseen_errors():
 
     def estimator(count):
         draws = Draws.stratified(np.zeros_like(labels), order[:count])
-        sample = Labels(Variable(("a", "b")), draws, labels[draws.rows])
+        sample = Labels(Categorical(("a", "b")), draws, labels[draws.rows])
         return ShareEstimator(np.eye(2)[labels], sample, 0.95)
 
     plan = estimator(450).budget(1.0, 1.0)[0]

@@ -4,7 +4,7 @@ import pytest
 from moda_jax import ModaError
 from moda_jax.study.names import categories, grouped_by
 from moda_jax.study.prior import read_prior
-from moda_jax.study.variable import Variable
+from moda_jax.study.variable import Categorical
 
 
 def test_spellings_are_one_class():
@@ -20,8 +20,8 @@ def test_numbers_are_one_class_and_sort_as_numbers():
 
 
 def test_na_is_blank_unless_it_is_a_class():
-    assert Variable(("EU", "US")).parse(pa.array(["NA", "eu"])).tolist() == [-1, 0]
-    assert Variable(("EU", "NA")).parse(pa.array(["NA", "eu"])).tolist() == [1, 0]
+    assert Categorical(("EU", "US")).parse(pa.array(["NA", "eu"])).tolist() == [-1, 0]
+    assert Categorical(("EU", "NA")).parse(pa.array(["NA", "eu"])).tolist() == [1, 0]
 
 
 def test_groups_of_several_columns():

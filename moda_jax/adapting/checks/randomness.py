@@ -23,7 +23,7 @@ from moda_jax.io.tables.columns import (
 )
 from moda_jax.shapes import Bool, Int
 from moda_jax.stats.probabilities import softmax
-from moda_jax.stats.randomness import clumping_p, different_p, mix_p
+from moda_jax.stats.randomness import clumping_p, different_p, mean_p, mix_p
 from moda_jax.study.draws import Draws
 from moda_jax.study.labels import Answers
 
@@ -32,8 +32,10 @@ _FALSE_ALARM = 2e-4
 # Rows this near each other may be one document, or one sitting of a coder.
 _NEIGHBOURHOODS = (4, 32, 256)
 _MOST_KINDS = 1000
+# Folds train on each other's rows, which can double the variance of their mean prediction.
+_CROSS_FIT_INFLATION = 2.0
 # Moda's own output differs between labelled rows and others by design.
-_ADDED_COLUMN = re.compile(r"(?:input_)*(?:p|corrected)_.+")
+_ADDED_COLUMN = re.compile(r"(?:.+_)?(?:p_.+|corrected(?:_.+)?)")
 _ABOUT_LABELLING = re.compile("(?i)annot|batch|coded|coder|done|drawn|gold|label|sampl|split|train")
 
 # A p-value, and what it shows if it is small.
@@ -51,9 +53,9 @@ def evidence_of_selection(
 ) -> list[str]:
     """What sets the labelled rows apart from a random sample, if anything does.
 
-    `table` lacks its label column. Only what no label has touched is compared.
+    `table` lacks its label column. No row is compared by anything that its own label touched.
     """
-    stated = answers.stated
+    stated, reviewed = answers.stated, adapted.reviewed
     if stated and not stated.is_named and len(stated.cells.take(draws.rows).unique()) > 1:
         return [f"they were drawn with unequal chances, by the column {stated.name!r}"]
     compared = draws.with_others(seed)
@@ -74,17 +76,23 @@ def evidence_of_selection(
         tests.append((clumping_p(texts, is_drawn, chance), evidence))
     if draws.has_equal_chances and draws.reached.all():
         probabilities, is_labelled = (
-            softmax(adapted.unadapted),
-            np.isin(adapted.compared, draws.rows),
+            softmax(reviewed.unadapted),
+            np.isin(reviewed.compared, draws.rows),
         )
         differences = {
             "position in the table": different_p(compared, is_drawn),
-            "length": different_p(adapted.lengths[compared], is_drawn),
+            "length": different_p(reviewed.lengths[compared], is_drawn),
             "the model's confidence": different_p(probabilities.max(1), is_labelled),
             "predicted class": mix_p(probabilities.argmax(1), is_labelled),
             "their mix of groups": 1.0 if groups is None else mix_p(groups[compared], is_drawn),
         }
         tests += [(p, f"they differ from the rest in {what}") for what, p in differences.items()]
+        if not adapted.instrument.has_scores:
+            for measured in adapted.measured:
+                logits = np.log(measured.probabilities[compared] + 1e-6)
+                logits -= logits.mean(1, keepdims=True)
+                p = mean_p(logits, is_drawn, _CROSS_FIT_INFLATION)
+                tests.append((p, "they differ from the rest in what the model predicts"))
         for size in _NEIGHBOURHOODS:
             p = clumping_p(compared // size, is_drawn)
             tests.append((p, "they stand together in runs of neighbouring rows"))

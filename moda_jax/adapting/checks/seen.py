@@ -7,13 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.adapting.adaptation import Adapted
+from moda_jax.adapting.adaptation import Reviewed
 from moda_jax.arrow import take_rows
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError
+from moda_jax.instruments.base import Instrument
 from moda_jax.instruments.columns import Columns
+from moda_jax.instruments.stack import Stack
+from moda_jax.instruments.storing import spans_of
 from moda_jax.io.tables.columns import column_key, has_columns, is_number, numbers_of, text_of
-from moda_jax.shapes import Float
+from moda_jax.shapes import Float, Int
 from moda_jax.stats.randomness import higher_p
 from moda_jax.study.draws import Draws
 from moda_jax.study.matching import keys_of_texts
@@ -45,19 +48,43 @@ def refuse_seen_texts(sketches: Sequence[Sketch], texts: pa.Array, fix: str = _F
         )
 
 
-def refuse_seen_scores(model: Bundle, adapted: Adapted, table: pa.Table, draws: Draws) -> None:
+def refuse_seen_scores(model: Bundle, reviewed: Reviewed, table: pa.Table, draws: Draws) -> None:
     """A model also shows what it saw by scoring those rows unlike the rest.
 
     That finds models with no sketch, and texts that were cleaned up before training. The drawn rows
     must be known to be random, since then nothing else can set them apart.
     """
-    instrument, logits = model.instrument, adapted.unadapted
-    is_drawn, strata = np.isin(adapted.compared, draws.rows), draws.strata[adapted.compared]
+    level = _FALSE_ALARM_WITH_SKETCH if model.trained_on else _FALSE_ALARM_WITHOUT
+    scored = [(model.instrument, reviewed.unadapted)]
+    if isinstance(model.instrument, Stack):
+        owners = [(m.instrument, v) for m in model.instrument.members for v in m.variables]
+        spans = spans_of([variable for _, variable in owners])
+        scored = [
+            (own, reviewed.by_members[:, s]) for (own, _), s in zip(owners, spans, strict=True)
+        ]
+    for instrument, logits in scored:
+        p_values = _signs_of_having_seen(instrument, logits, reviewed.compared, table, draws)
+        for sign, p in p_values.items():
+            if p * len(p_values) * len(scored) < level:
+                raise ModaError(
+                    f"The model seems to have learned from the labelled rows: their scores {sign} "
+                    f"(p = {max(p, 1e-300):.0e}), so they would flatter it. {_FIX}"
+                )
+
+
+def _signs_of_having_seen(
+    instrument: Instrument,
+    logits: Float[np.ndarray, "compared classes"],
+    compared: Int[np.ndarray, " compared"],
+    table: pa.Table,
+    draws: Draws,
+) -> dict[str, float]:
+    is_drawn, strata = np.isin(compared, draws.rows), draws.strata[compared]
     p_values = {}
     if isinstance(instrument, Columns):
         if all(_is_out_of_fold(table, name) for name in instrument.names):
-            return
-        if (scores := _scores_behind(instrument, adapted, table)) is not None:
+            return {}
+        if (scores := _scores_behind(instrument, logits, take_rows(table, compared))) is not None:
             # Equal scores have equal marks, whether `predict` wrote them or not.
             rows = np.unique(scores, return_index=True)[1]
             marks = higher_p(marks_in(scores[rows]), is_drawn[rows], strata[rows])
@@ -70,14 +97,7 @@ def refuse_seen_scores(model: Bundle, adapted: Adapted, table: pa.Table, draws: 
         margins = np.ptp(np.sort(logits, 1)[:, -2:], axis=1)
         margins = np.minimum(margins, np.quantile(margins, _SHARE_IN_DOUBT))
         p_values["are seldom in doubt"] = higher_p(margins, is_drawn, strata)
-
-    level = _FALSE_ALARM_WITH_SKETCH if model.trained_on else _FALSE_ALARM_WITHOUT
-    for sign, p in p_values.items():
-        if p * len(p_values) < level:
-            raise ModaError(
-                f"The model seems to have learned from the labelled rows: their scores {sign} "
-                f"(p = {max(p, 1e-300):.0e}), so they would flatter it. {_FIX}"
-            )
+    return p_values
 
 
 def _is_out_of_fold(table: pa.Table, name: str) -> bool:
@@ -94,15 +114,14 @@ def _is_out_of_fold(table: pa.Table, name: str) -> bool:
 
 
 def _scores_behind(
-    instrument: Columns, adapted: Adapted, table: pa.Table
+    instrument: Columns, logits: Float[np.ndarray, "compared classes"], rows: pa.Table
 ) -> Float[np.ndarray, " compared"] | None:
     """A column of the instrument's probabilities, or of those that its answers were taken from."""
     names = [f"p_{each}" for each in instrument.answers] if instrument.answers else instrument.names
-    if not has_columns(table, names):
+    if not has_columns(rows, names):
         return None
-    rows = take_rows(table, adapted.compared)
     if not all(is_number(text_of(rows, name)).all() for name in names):
         return None
     scores = np.column_stack([numbers_of(rows, name) for name in names])
-    alike = np.mean(scores.argmax(1) == adapted.unadapted.argmax(1))
+    alike = np.mean(scores.argmax(1) == logits.argmax(1))
     return scores[:, -1] if not instrument.answers or alike >= _LEAST_SHARE_ALIKE else None

@@ -8,14 +8,18 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import safetensors.numpy
+from tokenizers import Tokenizer
+from tokenizers.processors import TemplateProcessing
 
 from moda_jax.errors import ModaError
 from moda_jax.instruments.encoder.model import Model
 from moda_jax.pretrained.families import FAMILIES, POSITIONS, TOKEN_TYPES, array_names
+from moda_jax.pretrained.subwords import Subwords
 from moda_jax.shapes import Float
 
 # See `_with_mean_layer`.
 _LOGIT_GAIN, _VARIANCE_ANCHOR = 2.0**22, 2.0**36
+_POOLER_GAIN = 2.0**12
 
 
 def transformers_files(
@@ -29,6 +33,8 @@ def transformers_files(
     model = replace(model, params=model.params | head)
     if model.pooling == "mean":
         model = _with_mean_layer(model)
+    elif model.pooling == "first":
+        model = _with_linear_pooler(model)
     kind, config, subwords = model.architecture.family, model.architecture.config, model.subwords
     if FAMILIES[kind].pooling != model.pooling:
         kind = "bert"  # DistilBERT is BERT with another head.
@@ -55,7 +61,7 @@ def transformers_files(
     if kind != "distilbert":
         arrays[family.prefix + TOKEN_TYPES] = np.zeros((2, config.width), np.float32)
         settings["type_vocab_size"] = 2
-    roles = dict(zip(("cls", "sep"), subwords.ends, strict=True))
+    roles = {"cls": subwords.ends[0], "sep": subwords.ends[-1]}
     roles |= {"pad": subwords.padding} | (
         {"unk": subwords.unknown} if subwords.unknown >= 0 else {}
     )
@@ -67,10 +73,31 @@ def transformers_files(
     }
     return {
         "model.safetensors": safetensors.numpy.save(arrays, {"format": "pt"}),
-        "tokenizer.json": subwords.tokenizer.to_str().encode(),
+        "tokenizer.json": _tokenizer_file(subwords),
         "tokenizer_config.json": json.dumps(tokenizer, indent=2).encode(),
         "config.json": json.dumps(settings, indent=2).encode(),
     }
+
+
+def _tokenizer_file(subwords: Subwords) -> bytes:
+    """The tokenizer, which adds any prefix by itself."""
+    tokenizer = Tokenizer.from_str(subwords.tokenizer.to_str())
+    if len(ends := subwords.ends) > 2:
+        parts = {"[OPEN]": ends[:-1], "[CLOSE]": ends[-1:]}
+        special = [
+            {"id": name, "ids": [*ids], "tokens": [*map(tokenizer.id_to_token, ids)]}
+            for name, ids in parts.items()
+        ]
+        tokenizer.post_processor = TemplateProcessing("[OPEN] $A [CLOSE]", special_tokens=special)
+    return tokenizer.to_str().encode()
+
+
+def _with_linear_pooler(model: Model) -> Model:
+    """Add the pooler that Transformers expects, with values so small that its tanh is linear."""
+    width, kernel = model.architecture.config.width, model.params["classifier/kernel"]
+    pooler = {"pooler/kernel": np.eye(width) / _POOLER_GAIN, "pooler/bias": np.zeros(width)}
+    params = model.params | pooler | {"classifier/kernel": kernel * _POOLER_GAIN}
+    return replace(model, pooling="tanh", params=params)
 
 
 def _with_mean_layer(model: Model) -> Model:

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from importlib.metadata import version
+from typing import Literal
 
 import msgspec
 import numpy as np
 
 import moda_jax
 from moda_jax.errors import ModaError
-from moda_jax.instruments.networks.network import Layout, Network, Params, check_params
+from moda_jax.instruments.networks.network import (
+    REMEMBERED_BYTES,
+    Layout,
+    Network,
+    Params,
+    check_params,
+)
 from moda_jax.io.outputs import staged_file
 from moda_jax.models.transformer import Encoder, Pooling
 from moda_jax.pretrained.families import DOMAIN_WORDS, FAMILIES
@@ -27,19 +35,38 @@ _STEP_TOKENS = 512
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """The features of the `earlier` layers, counted from 1, stand before the last one's."""
+
     architecture: Architecture
     subwords: Subwords
     pooling: Pooling
     cut: bool
     params: Params
+    earlier: tuple[int, ...] = ()
 
     @cached_property
     def network(self) -> Network:
         config, window = self.architecture.config, self.architecture.window
-        fused = DOMAIN_WORDS in self.params
+        fused, count = DOMAIN_WORDS in self.params, 1 + len(self.earlier)
         layout = Layout((*(n for n in _ROW_LENGTHS if n < window), window), _STEP_TOKENS, self.cut)
-        body = Encoder(config, self.pooling, fused=fused)
-        return Network(body, self.params, self.subwords, layout, config.width)
+        body = Encoder(config, self.pooling, fused=fused, earlier=self.earlier)
+        memory = count * REMEMBERED_BYTES
+        return Network(body, self.params, self.subwords, layout, count * config.width, memory)
+
+
+@dataclass(frozen=True)
+class View:
+    """How a pretrained model is turned into features.
+
+    Attributes:
+        layers: Those whose states are pooled, in order from 1. None past the last is run.
+        pooling, window, prefix: As in `SentenceSettings`.
+    """
+
+    layers: tuple[int, ...]
+    pooling: Literal["mean", "first"]
+    window: int | None
+    prefix: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +77,22 @@ class Base:
     classes: tuple[str, ...]
     kernel: np.ndarray | None
     bias: np.ndarray | None
+
+    @cached_property
+    def viewed(self) -> Callable[[View], Model]:
+        """Equal views give the same model, and so share the texts that it remembers."""
+        return lru_cache(maxsize=3)(partial(_viewed, self.model))
+
+
+def _viewed(model: Model, view: View) -> Model:
+    whole, (*earlier, depth) = model.architecture, view.layers
+    subwords, window = model.subwords.prefixed(view.prefix), min(view.window or 512, whole.window)
+    if not (0 < view.layers[0] <= depth <= whole.config.layers and len(subwords.ends) < window):
+        raise ModaError("The layers or the prefix do not fit the base model. Get a fresh copy.")
+    architecture = replace(whole, config=replace(whole.config, layers=depth), window=window)
+    unused = tuple(f"transformer/layer_{n}/" for n in range(depth, whole.config.layers))
+    params = {name: each for name, each in model.params.items() if not name.startswith(unused)}
+    return Model(architecture, subwords, view.pooling, model.cut, params, tuple(earlier))
 
 
 def load_base(

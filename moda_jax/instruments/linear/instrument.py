@@ -32,26 +32,35 @@ class Linear(Instrument):
     """`weights` covers the first terms. Any others came from a consumer's labelled texts."""
 
     kind: ClassVar[str] = "linear"
+    feature_kind = "terms"
 
     featuriser: Featuriser
     weights: Float[np.ndarray, "source_terms heads classes"]
     intercepts: Float[np.ndarray, "heads classes"]
     anchor: Anchor | None
 
+    @classmethod
+    def untrained(cls, rules: TextRules) -> Self:
+        """No terms and no classes: it only gains the terms of a consumer's labelled texts."""
+        featuriser = Featuriser(
+            rules, Vocabulary(pa.array([], pa.string())), np.zeros(0, np.float32)
+        )
+        return cls(featuriser, np.zeros((0, 1, 0), np.float32), np.zeros((1, 0), np.float32), None)
+
     @property
     def shape(self) -> tuple[int, int, int]:
         return (len(self.featuriser.vocabulary), *self.intercepts.shape)
 
     def description(self) -> Description:
-        return Description({}, "terms")
+        return Description({}, ("terms",))
 
     def read(self, inputs: pa.Array) -> Reading:
         tokens = tokenize(inputs, self.featuriser.rules.tokenizer)
         features = self.featuriser.features(tokens)
-        weights = self._all_weights.reshape(self.shape[0], -1)
+        weights = self._all_weights.reshape(self.shape[0], self.intercepts.size)
         scores = (features @ weights).reshape(len(inputs), *self.intercepts.shape)
         familiarity = partial(self._familiarity, tokens, scores)
-        words = tokens if self.featuriser.rules.tokenizer != "paper" else None
+        words = tokens if self.featuriser.rules.tokenizer in ("web", "unicode") else None
         lengths = tokens.documents.lengths
         return Reading(scores + self.intercepts, features, familiarity, lengths, words)
 

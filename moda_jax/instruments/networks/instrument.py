@@ -10,7 +10,7 @@ import pyarrow as pa
 from moda_jax.instruments.base import Anchor, Batching, Instrument, Reading
 from moda_jax.instruments.heads import Heads
 from moda_jax.instruments.networks.network import Network, Params
-from moda_jax.io.bundle_folder import Stored
+from moda_jax.io.bundle_folder import Stored, from_folder, in_folder
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,17 +51,11 @@ class Neural(Instrument):
 
 
 def stored_arrays(heads: Heads, params: Params) -> dict[str, np.ndarray]:
-    arrays = {f"network/{name}": value for name, value in params.items()}
-    return arrays | {"weights": heads.weights, "intercepts": heads.intercepts}
+    return in_folder("network", params) | {"weights": heads.weights, "intercepts": heads.intercepts}
 
 
 def restored_arrays(stored: Stored, anchor: Anchor | None, width: int) -> tuple[Heads, Params]:
     weights, intercepts = stored.arrays["weights"], stored.arrays["intercepts"]
     if intercepts.ndim != 2 or weights.shape != (width, *intercepts.shape):
         raise ValueError("the heads do not fit the network")
-    params = {
-        name.removeprefix("network/"): value
-        for name, value in stored.arrays.items()
-        if name.startswith("network/")
-    }
-    return Heads(weights, intercepts, anchor), params
+    return Heads(weights, intercepts, anchor), from_folder("network", stored.arrays)

@@ -27,7 +27,7 @@ from moda_jax.text.ragged import Ragged
 
 Params = dict[str, Any]
 
-_REMEMBERED_BYTES = 64 << 20
+REMEMBERED_BYTES = 64 << 20
 # The bytes of text in a batch, for each token of a step.
 _BATCH_SIZE = 1024
 
@@ -72,6 +72,7 @@ class Network:
     splitter: Splitter
     layout: Layout
     width: int
+    remembered_bytes: int = REMEMBERED_BYTES
     _recent: OrderedDict[bytes, bytes] = field(default_factory=OrderedDict, init=False)
     _lock: Lock = field(default_factory=Lock, init=False)
 
@@ -96,7 +97,7 @@ class Network:
             found = np.frombuffer(b"".join(map(self._recent.__getitem__, keys)), np.float32)
             for key in keys:
                 self._recent.move_to_end(key)
-            while len(self._recent) * 4 * self.width > _REMEMBERED_BYTES:
+            while len(self._recent) * 4 * self.width > self.remembered_bytes:
                 self._recent.popitem(last=False)
         rows = found.reshape(-1, self.width + 2)[distinct.indices.to_numpy()]
         return Features(rows[:, :-2], rows[:, -2], rows[:, -1].astype(int))

@@ -21,6 +21,7 @@ EXTENSIONS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 # In place of the time of writing, so that the same rows give the same bytes.
 _NO_DATE = datetime(1980, 1, 1)
+_GUIDE = "codebook"
 
 
 def read_workbook(file: File, wanted: Sequence[str]) -> Iterator[pa.Table]:
@@ -39,7 +40,8 @@ def read_workbook(file: File, wanted: Sequence[str]) -> Iterator[pa.Table]:
     having = ([name for name in visible if has_columns(sheets[name][0], [w])] for w in wanted)
     if not (chosen := chosen_sheets(file, next(filter(None, having), visible), sheets)):
         raise ModaError(f"{file} is empty, or hides its sheets. Name a hidden one with --sheet.")
-    if (others := [n for n in visible if n not in chosen]) and file.sheet in (None, "all"):
+    others = [name for name in visible if name not in (*chosen, _GUIDE)]
+    if others and file.sheet in (None, "all"):
         warn(f"Sheets of {file} with no column {wanted[0]!r} are left out: {listed(others)}.")
 
     tables = {}
@@ -79,9 +81,12 @@ def _sheet(sheet: Any, wanted: Sequence[str], merges: bool) -> tuple[pa.Table, i
 
 
 def write_workbook(
-    path: Path, batches: Iterator[pa.Table], choices: Mapping[str, Sequence[str]]
+    path: Path,
+    batches: Iterator[pa.Table],
+    choices: Mapping[str, Sequence[str]],
+    guide: Sequence[Sequence[str]] = (),
 ) -> None:
-    """`choices` gives some columns a drop-down of values."""
+    """`choices` gives some columns a drop-down of values. A `guide` gets a sheet of its own."""
     from xlsxwriter import Workbook
     from xlsxwriter.exceptions import FileCreateError
 
@@ -91,6 +96,8 @@ def write_workbook(
         with Workbook(archive, {"constant_memory": True, "tmpdir": path.parent}) as book:
             book.set_properties({"created": _NO_DATE})
             _fill(book, next(batches), batches, choices)
+            if guide:
+                _add_guide(book, guide)
     except FileCreateError as error:
         cause: OSError = error.args[0]
         # Close xlsxwriter's zip file now. Left to the collector, it prints a traceback.
@@ -125,3 +132,15 @@ def _fill(
             options.hide()
             source = f"={options.name}!$A$1:$A${len(values)}"
             sheet.data_validation(1, column, rows, column, {"validate": "list", "source": source})
+
+
+def _add_guide(book: Any, rows: Sequence[Sequence[str]]) -> None:
+    """The first row is the header, and the last column holds long texts."""
+    sheet, last = book.add_worksheet(_GUIDE), len(rows[0]) - 1
+    wrapped = {"text_wrap": True, "valign": "top"}
+    plain, bold = book.add_format(wrapped), book.add_format(wrapped | {"bold": True})
+    sheet.set_column(0, last - 1, 24)
+    sheet.set_column(last, last, 90)
+    for row, cells in enumerate(rows):
+        for column, cell in enumerate(cells):
+            sheet.write_string(row, column, cell, plain if row and column else bold)

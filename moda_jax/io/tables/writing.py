@@ -75,12 +75,14 @@ def write_table(
     *,
     guard_formulas: bool = False,
     to_fill_in: Mapping[str, Sequence[str]] | None = None,
+    guide: Sequence[Sequence[str]] = (),
     stamp_as: StampKind | None = "result",
 ) -> None:
     """Write one or more batches with the same columns.
 
     `guard_formulas` puts an apostrophe before CSV text that a spreadsheet would run.
     `to_fill_in` names the columns that people will fill in, with the values of their drop-downs.
+    A workbook gets the rows of `guide`, which tell them how, as a second sheet.
     """
     _check_format(path)
     kind, batches = format_of(path), iter(checked_to_fit(path, batches))
@@ -99,7 +101,7 @@ def write_table(
                 for batch in chain([first], by_name):
                     writer.write_table(batch)
         elif kind == ".xlsx":
-            write_workbook(staged, batches, to_fill_in or {})
+            write_workbook(staged, batches, to_fill_in or {}, guide)
         else:
             write_stata_spss(staged, pa.concat_tables(batches), to_fill_in or {})
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from moda_jax.report.sentences import percent, with_interval
+from moda_jax.report.sentences import percent, ratio, with_interval
 
 
 def template(name: str, **escaping: Any) -> Template:
@@ -16,5 +16,5 @@ def template(name: str, **escaping: Any) -> Template:
         keep_trailing_newline=True,
         **escaping,
     )
-    environment.filters.update(percent=percent, with_interval=with_interval)
+    environment.filters.update(percent=percent, ratio=ratio, with_interval=with_interval)
     return environment.get_template(name)

@@ -59,7 +59,7 @@ class Fitter:
         # A held-out domain gets its true frequencies, as a consumer's labels would nearly give.
         frequencies = smoothed_shares(corpus.label_counts()).astype(np.float32)
         place = jax.device_put if self._on_host else on_local_devices
-        self._shared = place((matrix, corpus.labels, corpus.domains, frequencies))
+        self._shared = place((matrix, corpus.targets, corpus.domains, frequencies))
         self._widths: dict[Technique | None, int] = {}
         self._sizes = len(corpus.classes), len(corpus.domain_names)
         self._ridge_factors = ridge_factors or (lambda _: np.ones(matrix.shape[1]))

@@ -27,15 +27,22 @@ class Tuned(NamedTuple):
 
     `fits` holds a Base head if the technique's cannot score alone, and then the technique's.
 
-    `correct` says which held-out rows were right: in domain, out of domain as the first head
-    scores, and out of domain as the last does. It is NaN where no domain can be held out.
+    `held_out` holds the logits of held-out rows: in domain, out of domain as the first head
+    scores, and out of domain as the last does. They are NaN where no domain can be held out.
+    `loss` is the held-out loss that chose the setting.
     """
 
     technique: Technique
     setting: Setting
     by_domain: bool
     fits: list[LinearFit]
-    correct: list[Float[np.ndarray, " rows"]]
+    held_out: list[Float[np.ndarray, "rows classes"]]
+    loss: float
+
+    @property
+    def judged(self) -> Float[np.ndarray, "rows classes"]:
+        """The last head's held-out logits, on the kind of folds that chose the setting."""
+        return self.held_out[-1 if self.by_domain else 0]
 
     def only(self, features: Int[np.ndarray, " kept"]) -> Tuned:
         return self._replace(
@@ -56,8 +63,11 @@ class Tuned(NamedTuple):
         chosen_by = "holding out source domains" if self.by_domain else "cross-validation"
         chosen_by += "" if rows.all() else f" on {rows.sum():,} random rows"
         converged = all(bool(fit.converged) for fit in self.fits)
-        correct = np.full((len(self.correct), len(rows)), np.nan)
-        correct[:, rows] = self.correct
+        correct = np.full((len(self.held_out), len(rows)), np.nan)
+        for found, logits in zip(correct, self.held_out, strict=True):
+            predicted = corpus.variable.predicted(logits)
+            outcome = predicted if corpus.is_rated else predicted == corpus.labels[rows]
+            found[rows] = np.where(np.isnan(logits[:, 0]), np.nan, outcome)
         return options.facts(chosen, chosen_by, converged, domain_facts(corpus, list(correct)))
 
 
@@ -100,7 +110,6 @@ def tune_and_fit(
     """
     corpus = fitter.corpus
     by_domain = plan.hold_out == "domains" and all(job.by_domain for job in jobs)
-    weights = corpus.balancing_weights() if by_domain else np.ones(len(corpus.labels))
     grids = [
         [
             _Trial(
@@ -115,21 +124,23 @@ def tune_and_fit(
     ]
     trials = list(dict.fromkeys(chain(*grids)))
     fits = fitter.fit([p for trial in trials for p in trial.problems], plan.tolerance, "Tuning")
-    losses, correct = {}, {}
-    for trial in trials:
-        logits = _held_out_logits(corpus, trial, fits)
-        rows = ~np.isnan(logits[:, 0])
-        scaled = (log_losses(scale * logits[rows], corpus.labels[rows]) for scale in plan.scales)
-        losses[trial] = min((weights[rows] * each).sum() for each in scaled)
-        correct[trial] = _correct(corpus, logits)
-    settings = [min(grid, key=losses.__getitem__).setting for grid in grids]
+    losses, held_out = {}, {}
+    for grid in grids:
+        for trial in (each for each in grid if each not in losses):
+            held_out[trial] = _held_out_logits(corpus, trial, fits)
+            losses[trial] = held_out_loss(corpus, held_out[trial], by_domain, plan.scales)
+        best = min(grid, key=losses.__getitem__)
+        for trial in {*grid} - {best}:  # With many rows and classes, the logits are large.
+            held_out.pop(trial, None)
+    chosen = [min(grid, key=losses.__getitem__) for grid in grids]
+    settings = [trial.setting for trial in chosen]
 
     finals, reported = [], []
     for (technique, seed, whole, rows, domains), setting in zip(jobs, settings, strict=True):
         finals.append([_Trial(head, setting, (whole,), seed) for head in technique.heads])
         measures = ((technique, rows), (technique.heads[0], domains), (technique, domains))
         reported.append([_Trial(head, setting, folds, seed) for head, folds in measures])
-    unmeasured = [trial for trial in chain(*reported) if for_card and trial not in correct]
+    unmeasured = [trial for trial in chain(*reported) if for_card and trial not in held_out]
     trials = list(dict.fromkeys(chain(*finals, unmeasured)))
     # Each technique that is not convex has a compiled program of its own, so its fits go together.
     order = [trial.technique for trial in trials]
@@ -138,21 +149,35 @@ def tune_and_fit(
     fits, fitted = fitter.fit(problems, plan.final_tolerance, "Training"), {}
     for trial in trials:
         if trial in unmeasured:
-            correct[trial] = _correct(corpus, _held_out_logits(corpus, trial, fits))
+            held_out[trial] = _held_out_logits(corpus, trial, fits)
         else:
             fitted[trial] = next(fits)._replace(logits=np.zeros(0))
 
-    unknown = np.full(len(corpus.labels), np.nan, np.float16)
+    unknown = np.broadcast_to(np.float32(np.nan), (len(corpus.labels), len(corpus.classes)))
     return [
         Tuned(
             job.technique,
-            setting,
+            best.setting,
             by_domain,
             [fitted[trial] for trial in heads],
-            [correct.get(trial, unknown) for trial in measures],
+            [held_out.get(trial, unknown) for trial in measures],
+            losses[best],
         )
-        for job, setting, heads, measures in zip(jobs, settings, finals, reported, strict=True)
+        for job, best, heads, measures in zip(jobs, chosen, finals, reported, strict=True)
     ]
+
+
+def held_out_loss(
+    corpus: Corpus,
+    logits: Float[np.ndarray, "rows classes"],
+    by_domain: bool,
+    scales: Sequence[float] = Tuning.scales,
+) -> float:
+    """The cross-entropy of the rows that have logits, under the best of the `scales`."""
+    rows = ~np.isnan(logits[:, 0])
+    weights = corpus.balancing_weights()[rows] if by_domain else 1
+    scaled = (log_losses(scale * logits[rows], corpus.targets[rows]) for scale in scales)
+    return float(min((weights * each).sum() for each in scaled))
 
 
 def fit_on_all(fitter: Fitter, plan: Tuning, tuned: Tuned, seed: int) -> Tuned:
@@ -171,8 +196,3 @@ def _held_out_logits(
     for fold in trial.folds:
         logits[fold.held_out] = next(fits).logits[fold.held_out]
     return logits
-
-
-def _correct(corpus: Corpus, logits: np.ndarray) -> Float[np.ndarray, " rows"]:
-    right = logits.argmax(1) == corpus.labels
-    return np.where(np.isnan(logits[:, 0]), np.nan, right).astype(np.float16)

@@ -34,7 +34,7 @@ def term_evidence(
     for block in presence:
         rows = slice(rows.stop, rows.stop + len(block.indptr) - 1)
         per_row = np.hstack(
-            [np.eye(classes)[corpus.labels[rows]], frequencies[corpus.domains[rows]]]
+            [corpus.variable.outcomes(corpus.labels[rows]), frequencies[corpus.domains[rows]]]
         )
         totals = totals + block.T @ (per_row * train[rows, None]).astype(np.float32)
     observed, expected = np.split(totals.T.copy(), 2)

@@ -73,6 +73,6 @@ def train_without_domains(
     results = tune_and_fit(fitter, plan, jobs, for_card=False)
     for (domain, each), tuned in zip(cells, results, strict=True):
         rows, own = sources[domain], columns[domain]
-        tuned = tuned.only(own)._replace(correct=[correct[rows] for correct in tuned.correct])
+        tuned = tuned.only(own)._replace(held_out=[each[rows] for each in tuned.held_out])
         mean = mean_row([features[rows]])[own]
         yield assembled(corpus.without(domain), rows[rows], featurisers[domain], mean, tuned, each)

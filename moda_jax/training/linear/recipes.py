@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from moda_jax.text.features import TextRules
+from moda_jax.text.features import WORDS_AND_PAIRS, TextRules
 from moda_jax.training.heads.settings import Setting, Tuning
 from moda_jax.training.options import Options
 
@@ -15,7 +15,7 @@ class Recipe(NamedTuple):
 
 RECIPES = {
     "best": Recipe(
-        TextRules("web", "tfidf", pairs=True, stem_lengths=(4, 5), max_terms=500_000),
+        WORDS_AND_PAIRS,
         Tuning(
             (
                 *(Setting(l2=l2, pairs=True, by_evidence=True) for l2 in (3.0, 0.75, 0.2)),

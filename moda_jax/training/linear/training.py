@@ -35,16 +35,28 @@ _TOP_WORDS = 20
 _BLOCK_BYTES = 8 << 20  # Each block's gradient is as long as the vocabulary.
 
 
+class NoTermsError(ModaError):
+    """A corpus has no word that a bundle may hold."""
+
+
 def train_linear(corpus: Corpus, options: Options) -> tuple[Linear, TrainingFacts]:
-    rules, tuning = recipe_of(options)
     rows = corpus.tuning_rows(options.seed)
+    return assembled(corpus, rows, *fitted_terms(corpus, rows, options), options)
+
+
+def fitted_terms(
+    corpus: Corpus, rows: Bool[np.ndarray, " rows"], options: Options
+) -> tuple[Featuriser, Float[np.ndarray, " terms"], Tuned]:
+    """The terms, their mean features, and heads that were tuned on these `rows`."""
+    rules, tuning = recipe_of(options)
+    rules = rules.suited_to(corpus.texts)
     featuriser, mean, tuned = _tuned(corpus.only(rows), rules, tuning, options)
     if not tuned.setting.pairs:
         kept = np.flatnonzero(featuriser.vocabulary.kinds != PAIR)
         featuriser, mean, tuned = featuriser.select(kept), mean[kept], tuned.only(kept)
     if not rows.all():
         mean, tuned = _on_all(corpus, featuriser, tuned, tuning, options.seed)
-    return assembled(corpus, rows, featuriser, mean, tuned, options)
+    return featuriser, mean, tuned
 
 
 def _tuned(
@@ -75,7 +87,9 @@ def _on_all(
     blocks = corpus.map_words(featuriser.features, featuriser.rules.tokenizer, _BLOCK_BYTES)
     mean, factors = mean_row(blocks), np.ones(len(featuriser.vocabulary))
     if tuned.setting.by_evidence:
-        factors /= term_evidence(map(presence_of, blocks), corpus, corpus.labels >= 0)
+        factors /= term_evidence(
+            map(presence_of, blocks), corpus, np.ones(len(corpus.labels), bool)
+        )
     tuned = fit_on_all(Fitter(corpus, one_matrix(blocks), lambda _: factors), tuning, tuned, seed)
     blocks.clear()  # JAX's caches would keep them.
     return mean, tuned
@@ -97,14 +111,14 @@ def assembled(
 ) -> tuple[Linear, TrainingFacts]:
     instrument = Linear(featuriser, *tuned.heads(corpus, mean))
     facts = tuned.facts(corpus, tuning_rows, options, setting_in_words(tuned.setting))
-    return instrument, replace(facts, top_words=_top_words(instrument))
+    return instrument, replace(facts, top_words=top_words(instrument))
 
 
 def check_terms(featuriser: Featuriser) -> Featuriser:
     if not len(featuriser.vocabulary):
-        raise ModaError(
+        raise NoTermsError(
             f"No word occurs in {MIN_DOCUMENTS} different texts, so there is nothing to learn. "
-            "Check --text_column, add rows, or put spaces between words if the language has none."
+            "Check --text_column, or add rows."
         )
     return featuriser
 
@@ -123,7 +137,7 @@ def _ridge_factors(
     return factors
 
 
-def _top_words(instrument: Linear) -> tuple[tuple[str, ...], ...]:
+def top_words(instrument: Linear) -> tuple[tuple[str, ...], ...]:
     lexicon = instrument.lexicon()
     is_word = instrument.featuriser.vocabulary.kinds == WORD
     words, scores = lexicon.terms.filter(is_word), lexicon.scores[is_word, -1]

@@ -1,16 +1,15 @@
-"""The producer's side of a transformer: a head on frozen features, or fine-tuning."""
+"""Fine-tuning a transformer, for a producer."""
 
 import math
 from dataclasses import replace
 
 from moda_jax.instruments.encoder.instrument import EncoderInstrument
-from moda_jax.instruments.encoder.model import Model, load_base
+from moda_jax.instruments.encoder.model import load_base
 from moda_jax.instruments.networks.network import EXAMPLE, initial_params
-from moda_jax.pretrained.hub import Location, locate
+from moda_jax.pretrained.hub import locate
 from moda_jax.text.selection import without_terms
 from moda_jax.training.corpus import Corpus, texts_for_vectors
 from moda_jax.training.facts import TrainingFacts
-from moda_jax.training.heads.dense import train_dense_heads
 from moda_jax.training.networks.fusion import folded, with_fusion
 from moda_jax.training.networks.run import Schedule
 from moda_jax.training.networks.training import train_network
@@ -19,15 +18,9 @@ from moda_jax.training.options import Options
 _FEWEST_EXAMPLES = 16_000
 
 
-def train_frozen(corpus: Corpus, options: Options) -> tuple[EncoderInstrument, TrainingFacts]:
-    location, model = _base_of(options)
-    heads, facts = train_dense_heads(corpus, model.network, options)
-    return EncoderInstrument.on(location, model, heads), facts
-
-
 def train_encoder(corpus: Corpus, options: Options) -> tuple[EncoderInstrument, TrainingFacts]:
-    location, model = _base_of(options)
-    model = replace(model, pooling="tanh")
+    location, is_paper = locate(options.source)[0], options.recipe == "paper"
+    model = replace(load_base(location, cut=is_paper, unescapes=not is_paper).model, pooling="tanh")
     if options.fusion != "none":
         texts = without_terms(texts_for_vectors(corpus, options.seed), options.excluded_terms)
         model = with_fusion(model, texts, options.seed)
@@ -46,12 +39,6 @@ def train_encoder(corpus: Corpus, options: Options) -> tuple[EncoderInstrument, 
     origin = EncoderInstrument.on(location, model, trained.heads).origin
     origin = replace(origin, finetuned=True, fusion=fusion)
     return EncoderInstrument(trained.heads, origin, model), trained.facts
-
-
-def _base_of(options: Options) -> tuple[Location, Model]:
-    location, _ = locate(options.source)
-    is_paper = options.recipe == "paper"
-    return location, load_base(location, cut=is_paper, unescapes=not is_paper).model
 
 
 def schedule_for(recipe: str, width: int, rows: int) -> Schedule:

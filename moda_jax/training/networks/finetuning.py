@@ -14,6 +14,7 @@ from moda_jax.instruments.words import Words
 from moda_jax.models.head import Head
 from moda_jax.runtime.progress import track
 from moda_jax.shapes import Bool, Float, Int
+from moda_jax.study.variable import Categorical
 from moda_jax.training.corpus import Corpus
 from moda_jax.training.networks.run import Run, Schedule
 from moda_jax.training.networks.steps import under
@@ -32,7 +33,7 @@ def finetuned(
 ) -> Iterator[Neural]:
     """A model for each run, trained on its rows, starting from the last head plus its bias."""
     width, _, classes = instrument.shape
-    corpus = Corpus(texts, labels, ("",) * classes, np.zeros_like(labels), ("",))
+    corpus = Corpus(texts, labels, Categorical(("",) * classes), np.zeros_like(labels), ("",))
     epochs, rate = (5, 5e-4) if isinstance(instrument, Words) else (4, 2e-5 * 768 / width)
     schedule = Schedule(epochs, batch=16, rate=rate, new_rate=rate, decay=True)
     head = Head(classes, 1, "intercept")

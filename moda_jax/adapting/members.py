@@ -1,0 +1,232 @@
+"""From the models that a consumer names to the one that is adapted: itself, or a stack."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from moda_jax.adapting.checks.seen import refuse_seen_texts
+from moda_jax.adapting.outside_scores import Remarks, bundle_of_predictions, bundle_of_probabilities
+from moda_jax.adapting.stacking import STACK
+from moda_jax.bundle import Bundle
+from moda_jax.errors import ModaError
+from moda_jax.instruments.linear.instrument import Linear
+from moda_jax.instruments.numbers import Numbers
+from moda_jax.instruments.stack import Lead, Member, Stack
+from moda_jax.instruments.storing import classes_of
+from moda_jax.io.files import PathLike
+from moda_jax.io.tables.columns import distinct, has_columns, is_number, text_of, texts_of
+from moda_jax.study.names import ClassNames
+from moda_jax.study.rating import Rating
+from moda_jax.study.scheme import Scheme, filled, in_column
+from moda_jax.study.sketch import Sketch
+from moda_jax.study.variable import Categorical, Variable
+from moda_jax.text.features import WORDS_AND_PAIRS
+
+NO_BASE, WORDS = "none", "words"
+
+
+class Named(NamedTuple):
+    name: str
+    bundle: Bundle
+
+
+@dataclass(frozen=True)
+class Sources:
+    """All that a consumer gave to measure with. `base` is `None` unless they named one."""
+
+    bundles: Sequence[Named]
+    score_columns: Sequence[str]
+    prediction_columns: Sequence[str]
+    base: PathLike | None
+    classes: ClassNames
+    remarks: Remarks = field(default_factory=lambda: Remarks([], []))
+
+    def __len__(self) -> int:
+        return len(self.bundles) + bool(self.score_columns) + len(self.prediction_columns)
+
+    def columns(self, text_columns: Sequence[str]) -> list[str]:
+        """The columns of the table that they read."""
+        read = [
+            name for each in self.bundles for name in each.bundle.instrument.columns(text_columns)
+        ]
+        return [*read, *self.score_columns, *self.prediction_columns] or [*text_columns]
+
+    @property
+    def has_base(self) -> bool:
+        return self.base is not None and str(self.base).casefold() != NO_BASE
+
+
+def model_for(
+    sources: Sources,
+    scheme: Scheme,
+    cells: Mapping[str, Sequence[pa.Array]],
+    table: pa.Table,
+    text_columns: Sequence[str],
+    labelled_texts: pa.Array | None,
+    method: str,
+) -> Bundle:
+    """The model to adapt, with the variables that are measured. `cells` holds all the labels.
+
+    One model that comes alone sets the classes. Otherwise the codebook does, or the labels.
+    """
+    if (
+        len(sources) == 1
+        and not sources.has_base
+        and (lone := _lone(sources, scheme, cells, table))
+    ):
+        name, model = lone
+        labels = len(filled(cells[scheme.columns[0]]))
+        has_texts = has_columns(table, text_columns)
+        gains_texts = (
+            not sources.bundles and has_texts and method == "auto" and labels >= STACK.fewest_labels
+        )
+        is_rated = model.rating and method != "bias" and labels
+        if not (gains_texts or is_rated or isinstance(model.instrument, Stack)):
+            return model
+        variables, given = model.variables, [Named(name, model)]
+        if not labels:
+            raise ModaError(
+                "This bundle is a stack that labels have weighed, and there are none to weigh it "
+                "again. Give --labels, or score with `moda predict`."
+            )
+    else:
+        given = [*sources.bundles]
+        variables = scheme.variables(cells, [v for each in given for v in each.bundle.variables])
+        sources.remarks.notes.extend(scheme.remarks)
+    if method in ("bias", "finetune"):
+        raise ModaError(
+            f"--method={method} adapts one model that has the labels' classes. Give one as "
+            "--bundle with nothing else, or leave out --method."
+        )
+
+    members, seen = [], []
+    for name, model in given:
+        own, sketches = _members_of(name, model, len(table), labelled_texts)
+        members, seen = [*members, *own], [*seen, *sketches]
+    if len(given) < len(sources):
+        members += _in_columns(sources, variables, cells, table)
+    if sources.has_base or has_columns(table, text_columns) or not members:
+        members += _on_texts(sources, texts_of(table, text_columns))
+    names = distinct([member.name for member in members])
+    members = [replace(each, name=name) for each, name in zip(members, names, strict=True)]
+    stack = Stack(tuple(members), len(classes_of(variables)), _lead(members, variables))
+    return Bundle(variables, stack, trained_on=tuple(dict.fromkeys(seen)))
+
+
+def _lone(
+    sources: Sources, scheme: Scheme, cells: Mapping[str, Sequence[pa.Array]], table: pa.Table
+) -> Named | None:
+    """The one model that was given, unless the flags ask for other variables than its own."""
+    [column, *others], labels = scheme.columns, cells[scheme.columns[0]]
+    if sources.bundles:
+        name, model = sources.bundles[0]
+        if len(model.variables) > 1:
+            is_own = {*scheme.columns} == {each.column for each in model.variables}
+            return Named(name, model) if is_own and not (scheme.defined or scheme.ratings) else None
+        variable = in_column(model.variables[0], column)
+        if not model.rating and [each.keys for each in scheme.defined] == [variable.keys]:
+            [variable] = scheme.defined
+        elif others or scheme.defined or (scheme.ratings and not model.rating):
+            return None
+        return Named(name, replace(model, variables=(variable,)))
+    if not scheme.is_plain:
+        return None
+    if sources.score_columns:
+        name, model = (
+            "scores",
+            bundle_of_probabilities(sources.score_columns, sources.classes, labels),
+        )
+    else:
+        [name] = sources.prediction_columns
+        model, remarks = bundle_of_predictions(table, name, sources.classes, labels)
+        sources.remarks.extend(remarks)
+    return Named(name, replace(model, variables=(in_column(model.variable, column),)))
+
+
+def _members_of(
+    name: str, model: Bundle, rows: int, labelled_texts: pa.Array | None
+) -> tuple[list[Member], tuple[Sketch, ...]]:
+    """A bundle as members, and the sketches of what they have seen.
+
+    Adapting starts from a producer's model. A stack's adapter is its whole model, so that stays,
+    unless these labels may be the ones that it learned from.
+    """
+    instrument, facts = model.instrument, model.training
+    if not isinstance(instrument, Stack):
+        notices = tuple(filter(None, (facts.credit, facts.terms_of_use))) if facts else ()
+        return [Member(name, instrument, model.variables, None, notices)], model.trained_on
+    if model.adaptation and model.adaptation.rows != rows:
+        with suppress(ModaError):
+            if labelled_texts is not None:
+                refuse_seen_texts(model.adapted_on, labelled_texts)
+            return [Member(name, instrument, model.variables, model.adapter)], model.seen
+    return [each for each in instrument.members if each.name != WORDS], model.trained_on
+
+
+def _in_columns(
+    sources: Sources,
+    variables: Sequence[Variable],
+    cells: Mapping[str, Sequence[pa.Array]],
+    table: pa.Table,
+) -> Iterator[Member]:
+    """Columns that hold the one variable's classes are read as such, and others as they come."""
+    variable = variables[0] if len(variables) == 1 and type(variables[0]) is Categorical else None
+    labels = cells[variable.column] if variable else []
+
+    def has_its_classes(model: Bundle) -> bool:
+        return variable is not None and len({*model.variable.keys} & {*variable.keys}) > 1
+
+    classes = sources.classes if len(sources) == 1 else None
+    if names := sources.score_columns:
+        member = Member("scores", Numbers.of(table, names))
+        with suppress(ModaError):
+            if has_its_classes(model := bundle_of_probabilities(names, classes, labels)):
+                model.instrument.inputs(table, ())
+                member = Member("scores", model.instrument, model.variables)
+        yield member
+    for name in sources.prediction_columns:
+        model, remarks = None, Remarks([], [])
+        with suppress(ModaError):
+            model, remarks = (
+                bundle_of_predictions(table, name, classes, labels) if labels else (None, remarks)
+            )
+        if model is None or not has_its_classes(model):
+            if is_number(text_of(table, name, "prediction_column")).all():
+                yield Member(name, Numbers.of(table, [name]))
+                continue
+            model, remarks = bundle_of_predictions(table, name, classes, [pa.array([""])])
+        sources.remarks.extend(remarks)
+        yield Member(name, model.instrument, (in_column(model.variable, name),))
+
+
+def _on_texts(sources: Sources, texts: pa.Array) -> list[Member]:
+    """The encoder, which comes by default if no bundle does, and the words."""
+    words = Member(WORDS, Linear.untrained(WORDS_AND_PAIRS.suited_to(texts)))
+    if not sources.has_base and (sources.bundles or sources.base is not None):
+        if not len(sources):
+            sources.remarks.notes.append("With --base=none, the model learned from words alone.")
+        return [words]
+    from moda_jax.adapting.base_encoder import base_member
+
+    base, warnings = base_member(Path(sources.base) if sources.base else None, texts)
+    sources.remarks.warnings.extend(warnings)
+    return [base, words] if base else [words]
+
+
+def _lead(members: Sequence[Member], variables: Sequence[Variable]) -> Lead | None:
+    """The first member with just the classes, or just the scale, of the one variable."""
+    for number, member in enumerate(members):
+        if len(member.variables) == len(variables) == 1:
+            own, wanted = member.variables[0], variables[0]
+            if isinstance(own, Rating) and isinstance(wanted, Rating):
+                if (own.low, own.high) == (wanted.low, wanted.high) and member.instrument.anchor:
+                    return Lead(number, (0, 1))
+            elif sorted(own.keys) == sorted(wanted.keys):
+                return Lead(number, tuple(map(own.keys.index, wanted.keys)))
+    return None

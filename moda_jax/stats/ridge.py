@@ -1,0 +1,139 @@
+"""Ridge regression without each fold, with exact leave-one-out predictions inside each fit.
+
+All that is slow depends on the features alone, so one `Ridge` serves any number of outcomes.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, cast
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.sparse import csr_array
+
+from moda_jax.shapes import Float, Int
+
+# With more rows than this, only so many features are used: those with the most variance.
+_MOST_AXES = 2048
+# Keeps a fit to one or two rows defined, and does nothing else.
+_INTERCEPT_PENALTY = 0.01
+
+
+class RidgeFits(NamedTuple):
+    """Predictions of how far a row's outcomes lie from the mean of the training rows'.
+
+    Attributes:
+        out_of_fold: Each row's, by the fit without its fold.
+        left_out: Each judge's, by each fold's fit once that row is left out of it too.
+        coefficients: Each fold's, for `Ridge.linear_form`.
+        means: The mean outcomes of each fold's training rows.
+    """
+
+    out_of_fold: Float[np.ndarray, "rows k"]
+    left_out: Float[np.ndarray, "folds judges k"]
+    coefficients: Float[np.ndarray, "folds axes k"]
+    means: Float[np.ndarray, "folds k"]
+
+
+class Ridge:
+    """Fits on features that are centred, and scaled so that a typical row has length 1.
+
+    Args:
+        features: Dense or sparse.
+        penalty: On the squared weights, beside the summed squared errors.
+        fold_of_row: From 0.
+        judges: The rows that get leave-one-out predictions.
+    """
+
+    def __init__(
+        self,
+        features: Float[np.ndarray, "rows features"] | csr_array,
+        penalty: float,
+        fold_of_row: Int[np.ndarray, " rows"],
+        judges: Int[np.ndarray, " judges"],
+    ) -> None:
+        rows = len(fold_of_row)
+        self._mean, axes, rotated = _principal_axes(features)
+        variances = np.square(rotated).sum(0)
+        shrink = (variances + penalty * variances.sum() / rows) ** -0.5
+        self._to_features, self._intercept = axes * shrink, (rows + _INTERCEPT_PENALTY) ** -0.5
+        # In this basis, the fit to all the rows is `basis @ basis.T @ outcomes`.
+        self._basis = np.column_stack([rotated * shrink, np.full(rows, self._intercept)])
+        self._fold_of_row, self._judges = fold_of_row, judges
+        self._training = fold_of_row != np.arange(fold_of_row.max() + 1)[:, None]
+        self._updates = [_downdate(self._basis[~training]) for training in self._training]
+        judged = self._basis[judges]
+        added = np.stack([np.square(judged @ update.T).sum(1) for update in self._updates])
+        self._leverages = (np.square(judged).sum(1) + added) * self._training[:, judges]
+
+    def fit(self, outcomes: Float[np.ndarray, "rows k"]) -> RidgeFits:
+        known = self._training[..., None] * outcomes
+        coefficients = self._basis.T @ known
+        for fold, update in enumerate(self._updates):
+            coefficients[fold] += update.T @ (update @ coefficients[fold])
+        fitted, own = self._basis @ coefficients, known[:, self._judges]
+        counts, totals = self._training.sum(1)[:, None], known.sum(1)
+        means = totals / np.maximum(counts, 1)
+
+        leverages = self._leverages[..., None]
+        left_out = (fitted[:, self._judges] - leverages * own) / (1 - leverages)
+        others = np.maximum(counts - self._training[:, self._judges], 1)[..., None]
+        out_of_fold = fitted[self._fold_of_row, np.arange(len(outcomes))] - means[self._fold_of_row]
+        return RidgeFits(
+            out_of_fold, left_out - (totals[:, None] - own) / others, coefficients, means
+        )
+
+    def linear_form(
+        self, fits: RidgeFits, factors: Float[np.ndarray, "folds k"]
+    ) -> tuple[Float[np.ndarray, "features k"], Float[np.ndarray, " k"]]:
+        """The weights and the bias of the folds' predictions, summed under these factors."""
+        summed = (fits.coefficients * factors[:, None]).sum(0)
+        weights = self._to_features @ summed[:-1]
+        bias = self._intercept * summed[-1] - (fits.means * factors).sum(0)
+        return weights, bias - self._mean @ weights
+
+
+def _downdate(removed: Float[np.ndarray, "rows axes"]) -> Float[np.ndarray, "rank axes"]:
+    """The `C` for which `inv(I - removed.T @ removed)` is `I + C.T @ C`, by Woodbury's identity."""
+    if len(removed) > removed.shape[1]:
+        removed = cast(np.ndarray, np.linalg.qr(removed, mode="r"))
+    root = np.linalg.cholesky(np.eye(len(removed)) - removed @ removed.T)
+    return solve_triangular(root, removed, lower=True, check_finite=False)
+
+
+def _principal_axes(
+    features: np.ndarray | csr_array,
+) -> tuple[
+    Float[np.ndarray, " features"],
+    Float[np.ndarray, "features axes"],
+    Float[np.ndarray, "rows axes"],
+]:
+    """The mean, the axes along which the rows vary, and the rows' centred places on them."""
+    features = cast(np.ndarray, features.astype(float))
+    rows, width = cast(tuple[int, int], features.shape)
+    mean, squares = features.sum(0) / rows, (features**2).sum(0)
+    if rows <= min(width, _MOST_AXES):
+        variances, vectors = _eigenvectors(_centred(_dense(features @ features.T)), squares.sum())
+        dual = vectors / np.sqrt(variances)
+        return mean, features.T @ dual - np.outer(mean, dual.sum(0)), vectors * np.sqrt(variances)
+    kept = np.argsort(rows * mean**2 - squares, kind="stable")[:_MOST_AXES]
+    used = features[:, kept]
+    scatter = _dense(used.T @ used) - rows * np.outer(mean[kept], mean[kept])
+    vectors = _eigenvectors(scatter, squares.sum())[1]
+    axes = np.zeros((width, vectors.shape[1]))
+    axes[kept] = vectors
+    return mean, axes, used @ vectors - mean[kept] @ vectors
+
+
+def _eigenvectors(matrix: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    """Without those that only rounding gives, which is small beside the features' `scale`."""
+    values, vectors = np.linalg.eigh(matrix)
+    return values[values > 1e-10 * scale], vectors[:, values > 1e-10 * scale]
+
+
+def _centred(gram: Float[np.ndarray, "rows rows"]) -> Float[np.ndarray, "rows rows"]:
+    return gram - gram.mean(0) - gram.mean(1, keepdims=True) + gram.mean()
+
+
+def _dense(matrix: np.ndarray | csr_array) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

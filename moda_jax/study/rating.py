@@ -1,0 +1,126 @@
+"""A variable whose labels are numbers on a scale."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.errors import ModaError, listed
+from moda_jax.io.tables.columns import is_number, numbers_of
+from moda_jax.shapes import Bool, Float
+from moda_jax.stats.probabilities import softmax
+from moda_jax.study.variable import Variable
+
+# A scale from 0 to 10 is the longest whose points are listed.
+MOST_POINTS = 11
+
+
+@dataclass(frozen=True)
+class Rating(Variable):
+    """A number from `low` to `high`, or NaN for no label. A short scale `is_whole`.
+
+    To a model, a rating is a mix of two classes, the ends of its scale: on a scale from 1 to 5,
+    a 4 is 25% low and 75% high. That is the fractional logit of Papke and Wooldridge (1996). So
+    whatever learns or corrects class shares serves ratings too.
+    """
+
+    low: float
+    high: float
+    is_whole: bool = False
+
+    def __post_init__(self) -> None:
+        if not -1e100 < self.low < self.high < 1e100:
+            raise ValueError("a scale does not run upwards")
+        if self.is_whole and self.high - self.low >= MOST_POINTS:
+            raise ValueError("a short scale has too many points")
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return "low", "high"
+
+    @property
+    def keys(self) -> list[str]:
+        return ["the low end", "the high end"]  # Not those of classes named low and high.
+
+    @property
+    def points(self) -> Float[np.ndarray, " points"]:
+        return np.arange(self.low, self.high + 1) if self.is_whole else np.zeros(0)
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return tuple(f"{point:zg}" for point in self.points)
+
+    def parse(self, cells: pa.Array) -> Float[np.ndarray, " rows"]:
+        values = ratings_in(cells, self.name)
+        if (outside := values[(values < self.low) | (values > self.high)]).size:
+            raise ModaError(
+                f"The ratings in {self.name!r} run from {self.low:g} to {self.high:g}, but one is "
+                f"{outside[0]:g}. Correct it, or leave the cell empty to skip its row."
+            )
+        return values
+
+    def is_blank(self, values: Float[np.ndarray, "*rows"]) -> Bool[np.ndarray, "*rows"]:
+        return np.isnan(values)
+
+    def outcomes(self, values: Float[np.ndarray, "*rows"]) -> Float[np.ndarray, "*rows 2"]:
+        high = (values - self.low) / (self.high - self.low)
+        return np.nan_to_num(np.stack([1 - high, high], -1))
+
+    def on_scale(self, high: Float[np.ndarray, "*rows"]) -> Float[np.ndarray, "*rows"]:
+        """The rating that is this share of the way from `low` to `high`."""
+        return self.low + (self.high - self.low) * high
+
+    def predicted(self, logits: Float[np.ndarray, "rows 2"]) -> Float[np.ndarray, " rows"]:
+        return self.on_scale(softmax(logits.astype(float))[:, 1])
+
+    def consensus(
+        self, by_coder: Float[np.ndarray, "coders rows"], seed: int
+    ) -> tuple[Float[np.ndarray, " rows"], Bool[np.ndarray, " rows"]]:
+        """The mean, which never ties."""
+        coders = (~np.isnan(by_coder)).sum(0)
+        return np.nansum(by_coder, 0) / np.where(coders, coders, np.nan), coders < 0
+
+    def prediction_columns(self, probabilities: Float[np.ndarray, "rows 2"]) -> dict[str, object]:
+        return {"prediction": self.on_scale(probabilities[:, 1].astype(float))}
+
+    def corrected_columns(self, outcomes: Float[np.ndarray, "rows 2"]) -> dict[str, object]:
+        return {"corrected": self.on_scale(outcomes[:, 1].astype(float))}
+
+    def meanings(self) -> list[str] | None:
+        ends = [self.definitions.get(f"{end:zg}", "") for end in (self.low, self.high)]
+        return ends if all(ends) else None
+
+
+def ratings_in(cells: pa.Array, name: str) -> Float[np.ndarray, " rows"]:
+    """Typed ratings, with NaN for an empty cell."""
+    if len(wrong := cells.filter(~is_number(cells)).unique()):
+        raise ModaError(
+            f"The ratings in {name!r} must be numbers, but hold {listed(wrong.to_pylist(), 3)}. "
+            "Correct them, or leave a cell empty to skip its row."
+        )
+    return numbers_of(pa.table({name: cells}), name)
+
+
+def rating_of(name: str, cells: pa.Array) -> Rating:
+    """The scale that labels span. A slip would stretch it, and move the mean, so it is refused."""
+    values = ratings_in(cells, name)
+    values = np.unique(values[~np.isnan(values)])
+    fix = "give its scale in a --codebook"
+    if len(values) < 2:
+        raise ModaError(f"Every rating in {name!r} is {values[0]:g}. If that is right, {fix}.")
+    is_whole = not (values % 1).any()
+    for end, rest in ((values[0], values[1:]), (values[-1], values[:-1])):
+        gap, span = abs(rest - end).min(), np.ptp(rest)
+        is_short = is_whole and span < MOST_POINTS
+        is_far = gap > (max(span, 2) if is_short else 3 * span) and len(rest) > 2
+        is_code = is_short and gap > 1 and end in (-99, -9, -1, 9, 99) and rest[0] >= 0
+        if is_far or is_code:
+            raise ModaError(
+                f"The ratings in {name!r} run from {rest[0]:g} to {rest[-1]:g}, but for {end:g}. "
+                f"If that is a slip, correct it. If it means no rating, empty its cells. If it is "
+                f"a rating, {fix}."
+            )
+    low, high = float(values[0]), float(values[-1])
+    return Rating(low, high, bool(is_whole and high - low < MOST_POINTS), name=name)
