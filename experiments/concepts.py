@@ -18,10 +18,11 @@ from absl import flags
 
 from experiments import common, results
 from moda_jax import Adaptation, load
+from moda_jax.io.tables.columns import text_of
 from moda_jax.io.tables.frames import as_frame
 from moda_jax.io.tables.reading import read_table
-from moda_jax.study.rating import Rating
-from moda_jax.study.variable import Variable
+from moda_jax.study.rating import Rating, ratings_in
+from moda_jax.study.variable import Categorical, Variable
 
 LABELS = flags.DEFINE_list("labels", ["250"], "Numbers of labelled rows.")
 DRAWS = flags.DEFINE_integer("draws", 500, "Draws for each corpus and number of labels.")
@@ -76,14 +77,23 @@ def of_rating(
         yield from interval_row("covers difference of means", pair["mean"], gap)
 
 
+def true_values(variable: Variable, table: pd.DataFrame) -> np.ndarray:
+    """Every row's. The labels may not have met all the classes, or the whole scale."""
+    cells = text_of(read_table(table[[variable.column]]), variable.column)
+    if isinstance(variable, Rating):
+        return ratings_in(cells, variable.name)
+    if type(variable) is Categorical and variable.yes is None:
+        variable = Categorical((*variable.classes, *{*cells.to_pylist()} - {*variable.classes}))
+    return variable.parse(cells)
+
+
 def checks(
     result: Adaptation, table: pd.DataFrame, truths: dict[Variable, Any], drawn: np.ndarray
 ) -> Iterator[Row]:
     records = result.estimates.get("variables")
     for variable in result.bundle.variables:
         if variable not in truths:
-            column = read_table(table[[variable.column]].astype(str))[0].combine_chunks()
-            truths[variable] = variable.parse(column)
+            truths[variable] = true_values(variable, table)
         record = records[variable.name] if records else result.estimates
         predicted = result.table[
             f"{variable.name}_" * bool(records) + "prediction"

@@ -34,6 +34,7 @@ _NON_COMMERCIAL = (
     "Cite the sources above. Moda's Apache licence does not cover this bundle."
 )
 _ROBERTA = {"model": "frozen", "base": "FacebookAI/roberta-base"}
+_E5 = {"model": "frozen", "base": "intfloat/e5-small-v2"}
 _MINILM = {"model": "frozen", "base": "sentence-transformers/all-MiniLM-L6-v2"}
 
 
@@ -44,8 +45,10 @@ class Release(NamedTuple):
 
 RELEASES = {
     "sentiment": Release(_SENTI, {}),
+    "sentiment-e5": Release(_SENTI, _E5),
     "sentiment-roberta": Release(_SENTI, _ROBERTA),
     "policy-topics": Release(_CAP, {}),
+    "policy-topics-e5": Release(_CAP, _E5),
     "policy-topics-minilm": Release(_CAP, _MINILM),
     "framing": Release(_MFC, {}),
     "framing-roberta": Release(_MFC, _ROBERTA),
@@ -70,7 +73,7 @@ def main() -> None:
         )
         if (size := size_of(bundle)) < most:
             break
-        options["max_terms"] = int(0.97 * bundle.instrument.shape[0] * most / size)
+        options["max_terms"] = int(0.95 * len(bundle.stored().terms) * most / size)
     if hosts.is_first():
         folder = Path(common.OUT.value) / NAME.value
         for name in BUNDLE_FILES:  # Git keeps no stamps, so `save` would not replace these.

@@ -116,10 +116,12 @@ class Bundle:
         """Sketches of all the labelled texts behind its predictions, with the latest last."""
         return self.trained_on + self.adapted_on
 
-    def logits(self, reading: Reading) -> list[Float[np.ndarray, "rows classes"]]:
-        """Each variable's."""
-        logits = self.adapter.logits(*reading[:2]) if self.adapter else reading.scores[:, 0]
-        return [logits[:, span] for span in spans_of(self.variables)]
+    def logits(self, reading: Reading) -> Float[np.ndarray, "rows classes"]:
+        return self.adapter.logits(*reading[:2]) if self.adapter else reading.scores[:, 0]
+
+    def logits_by_variable(self, reading: Reading) -> list[tuple[Variable, np.ndarray]]:
+        logits, spans = self.logits(reading), spans_of(self.variables)
+        return [(each, logits[:, span]) for each, span in zip(self.variables, spans, strict=True)]
 
     def renamed(self, classes: str | Mapping[str, object] | None) -> Bundle:
         """Give some or all of the classes other names."""

@@ -42,6 +42,11 @@ def target():
 
 
 @pytest.fixture(scope="session")
+def study():
+    return corpora.study_rows()
+
+
+@pytest.fixture(scope="session")
 def bundle(source):
     return moda_jax.train(source)
 

@@ -78,3 +78,41 @@ def random_vectors(path):
         "".join(" ".join([w, *map(str, row)]) + "\n" for w, row in zip(WORDS, values, strict=True))
     )
     return path
+
+
+def study_rows(rows=1200, seed=0):
+    """Texts with three classes of `tone`, two codes that can occur together, and `stars`."""
+    rng = np.random.default_rng(seed)
+    tone, codes = rng.integers(0, 3, rows), rng.random((rows, 2)) < [0.35, 0.15]
+    stars = rng.choice(5, rows, p=[0.1, 0.1, 0.2, 0.25, 0.35])
+    texts = []
+    for own, has, star in zip(tone, codes, stars, strict=True):
+        picks = [
+            rng.integers(0, 100, 4),
+            100
+            + 5 * np.where(rng.random(3) < 0.7, own, rng.integers(0, 3, 3))
+            + rng.integers(0, 5, 3),
+            *(
+                130 + 3 * n + rng.integers(0, 3, 1)
+                for n in np.flatnonzero(has ^ (rng.random(2) < 0.04))
+            ),
+            150 + 3 * (rng.random(6) < star / 4) + rng.integers(0, 3, 6),
+        ]
+        texts.append(" ".join(WORDS[rng.permutation(np.concatenate(picks))]))
+    names = np.array(["attack", "immigration"])
+    return pd.DataFrame(
+        {
+            "text": texts,
+            "party": rng.choice(["left", "right"], rows),
+            "tone": np.array(["calm", "harsh", "warm"])[tone],
+            **dict(zip(names, codes.T.astype(int), strict=True)),
+            "codes": [";".join(names[has]) or "none" for has in codes],
+            "stars": stars + 1,
+        }
+    )
+
+
+def with_labels(truth, columns, count=250, seed=0):
+    """The texts and parties, with some columns of labels filled in for random rows."""
+    chosen = np.random.default_rng(seed).permutation(len(truth)) < count
+    return truth[["text", "party"]].join(truth.loc[chosen, columns.split(",")])

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from moda_jax.adapting.labelled_sets import LabelledSets
 from moda_jax.adapting.method import Contribution, Fitted, Method, Task
-from moda_jax.adapting.stacking import STACK
+from moda_jax.adapting.stacking import STACK, smoothings_for
 from moda_jax.adapting.table_reader import TableReader
 from moda_jax.adapting.train_labels import TrainLabels
 from moda_jax.arrow import take_rows
@@ -149,23 +149,14 @@ def adapt_instrument(
         return _without_labels(reader, longest.variable, prior, compared)
 
     examples = sets.examples(instrument)
+    smoothings = smoothings_for(instrument, table, text_columns, seed) if how is STACK else {}
     # Layers that are about to change read only the labelled rows, so those give DSNorm its mean.
     reader = None if how.trains_layers else TableReader(instrument, table, text_columns)
     sample_mean = partial(np.average, examples[0][0].scores, 0, examples[0][0].table_weights)
     mean_scores = reader.mean_scores if reader else sample_mean
+    common = (usable, mean_scores, prior, hidden, seed, smoothings, len(labels) == 1)
     tasks = [
-        Task(
-            instrument,
-            each.variable,
-            own,
-            usable,
-            mean_scores,
-            prior,
-            hidden,
-            seed,
-            len(labels) == 1,
-            shared,
-        )
+        Task(instrument, each.variable, own, *common, shared)
         for each, (own, shared) in zip(labels, examples, strict=True)
     ]
     fits = [how.fit(task) for task in tasks]

@@ -20,7 +20,14 @@ from moda_jax.instruments.numbers import Numbers
 from moda_jax.instruments.stack import Lead, Member, Stack
 from moda_jax.instruments.storing import classes_of
 from moda_jax.io.files import PathLike
-from moda_jax.io.tables.columns import distinct, has_columns, is_number, text_of, texts_of
+from moda_jax.io.tables.columns import (
+    column_key,
+    distinct,
+    has_columns,
+    is_number,
+    text_of,
+    texts_of,
+)
 from moda_jax.study.names import ClassNames
 from moda_jax.study.rating import Rating
 from moda_jax.study.scheme import Scheme, filled, in_column
@@ -75,6 +82,14 @@ def model_for(
 
     One model that comes alone sets the classes. Otherwise the codebook does, or the labels.
     """
+    columns, own = (
+        [*sources.score_columns, *sources.prediction_columns],
+        map(column_key, scheme.columns),
+    )
+    if both := {*map(column_key, columns)}.intersection(own):
+        raise ModaError(
+            f"The column {listed(both)} holds the labels, so it cannot be a model's too."
+        )
     if (
         len(sources) == 1
         and not sources.has_base
@@ -176,31 +191,31 @@ def _in_columns(
     table: pa.Table,
 ) -> Iterator[Member]:
     """Columns that hold the one variable's classes are read as such, and others as they come."""
-    variable = variables[0] if len(variables) == 1 and type(variables[0]) is Categorical else None
-    labels = cells[variable.column] if variable else []
+    is_plain = len(variables) == 1 and type(variables[0]) is Categorical
+    no_labels, classes = [pa.array([""])], sources.classes if len(sources) == 1 else None
+    labels = cells[variables[0].column] if is_plain else no_labels
 
-    def has_its_classes(model: Bundle) -> bool:
-        return variable is not None and len({*model.variable.keys} & {*variable.keys}) > 1
+    def with_its_classes(model: Bundle) -> Bundle:
+        if not is_plain or len({*model.variable.keys} & {*variables[0].keys}) < 2:
+            raise ModaError("It has other classes.")
+        model.instrument.inputs(table, ())  # This refuses scores that are no probabilities.
+        return model
 
-    classes = sources.classes if len(sources) == 1 else None
     if names := sources.score_columns:
-        member = Member("scores", Numbers.of(table, names))
-        with suppress(ModaError):
-            if has_its_classes(model := bundle_of_probabilities(names, classes, labels)):
-                model.instrument.inputs(table, ())
-                member = Member("scores", model.instrument, model.variables)
-        yield member
+        try:
+            model = with_its_classes(bundle_of_probabilities(names, classes, labels))
+            yield Member("scores", model.instrument, model.variables)
+        except ModaError:
+            yield Member("scores", Numbers.of(table, names))
     for name in sources.prediction_columns:
-        model, remarks = None, Remarks([], [])
-        with suppress(ModaError):
-            model, remarks = (
-                bundle_of_predictions(table, name, classes, labels) if labels else (None, remarks)
-            )
-        if model is None or not has_its_classes(model):
+        try:
+            model, remarks = bundle_of_predictions(table, name, classes, labels)
+            with_its_classes(model)
+        except ModaError:
             if is_number(text_of(table, name, "prediction_column")).all():
                 yield Member(name, Numbers.of(table, [name]))
                 continue
-            model, remarks = bundle_of_predictions(table, name, classes, [pa.array([""])])
+            model, remarks = bundle_of_predictions(table, name, classes, no_labels)
         sources.remarks.extend(remarks)
         yield Member(name, model.instrument, (in_column(model.variable, name),))
 
@@ -215,7 +230,7 @@ def _on_texts(sources: Sources, texts: pa.Array) -> list[Member]:
     from moda_jax.adapting.base_encoder import base_member
 
     base, warnings = base_member(Path(sources.base) if sources.base else None, texts)
-    sources.remarks.warnings.extend(warnings)
+    sources.remarks.warnings[:0] = warnings
     return [base, words] if base else [words]
 
 

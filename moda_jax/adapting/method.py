@@ -41,6 +41,7 @@ class Task(NamedTuple):
         usable: The features that an adapter can weigh without giving the labelled texts away.
         mean_scores: Gives the table's mean scores, for DSNorm. It waits until the table is read.
         prior: Class shares that the consumer knows from elsewhere.
+        smoothings: For a stack: a map for each block of embeddings, learned without labels.
         is_alone: Whether the variable is the only one that is measured.
         shared: For work that no label enters. Variables with the same labelled rows share it.
     """
@@ -53,6 +54,7 @@ class Task(NamedTuple):
     prior: Float[np.ndarray, " classes"] | None
     excluded_terms: Sequence[str]
     seed: int
+    smoothings: dict[int, np.ndarray]
     is_alone: bool
     shared: dict[Any, Any]
 

@@ -8,7 +8,7 @@ the adapter is the mean of the folds' models.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,20 +16,25 @@ import pyarrow as pa
 
 from moda_jax.adapting.cross_fitting import Folds
 from moda_jax.adapting.method import Contribution, Fitted, Method, Task
-from moda_jax.instruments.base import Block, Matrix, parts_of
+from moda_jax.arrow import in_batches, take_rows
+from moda_jax.instruments.base import Block, Instrument, Matrix, parts_of
 from moda_jax.instruments.storing import spans_of
+from moda_jax.io.tables.columns import texts_of
 from moda_jax.models.adapter import Adapter
+from moda_jax.runtime.progress import track
 from moda_jax.shapes import Float, Int
+from moda_jax.stats.neighbours import smoothing
 from moda_jax.stats.ridge import Ridge
 from moda_jax.stats.weighing import Weighing, weigh
-from moda_jax.study.names import label_key
+from moda_jax.study.names import MOST_CLASSES, label_key
 from moda_jax.study.variable import Variable
 
 _FOLDS = 10
 # So many rows settle a handful of weights.
 _MOST_JUDGES = 2000
+_ROWS_TO_SMOOTH_ON = 4000
 # These were set with `experiments.concepts`. First, each kind of block's ridge.
-_PENALTIES = {"terms": 2.0, "dense": 2.0, "embedding": 3.0, "scores": 1.0}
+_PENALTIES = {"terms": 4.0, "dense": 2.0, "embedding": 2.0, "scores": 1.0}
 # For each kind of term: the weight that all such terms start with, and the precision of each.
 _PRIORS = {"model": (1.0, 2.0), "ridge": (1.0, 0.5), "names": (0.3, 2.0)}
 _BIAS_PRECISION = 0.5
@@ -92,6 +97,32 @@ def fit_stack(task: Task) -> Fitted:
 STACK = Method(fit_stack, weighs_features=True, fewest_labels=_FOLDS)
 
 
+def smoothings_for(
+    instrument: Instrument, table: pa.Table, text_columns: Sequence[str], seed: int
+) -> dict[int, Float[np.ndarray, "width width"]]:
+    """A `smoothing` for each block that is an embedding, from random texts of the table.
+
+    A network remembers what it has read, so the table's pass does not read these texts again.
+    """
+    blocks = {n: block for n, block in enumerate(instrument.blocks) if block.kind == "embedding"}
+    if not blocks:
+        return {}
+    # A stream of its own: the labelled rows may well have been drawn with this very seed.
+    rng, size = np.random.default_rng(seed).spawn(2)[1], len(table)
+    rows = np.sort(rng.choice(size, min(size, _ROWS_TO_SMOOTH_ON), replace=False))
+    texts = texts_of(take_rows(table, rows), text_columns).unique()
+    return {number: smoothing(_embedded(block, texts)) for number, block in blocks.items()}
+
+
+def _embedded(block: Block, texts: pa.Array) -> Float[np.ndarray, "texts width"]:
+    batches = in_batches(texts, block.source.batching.batch_bytes)
+    if len(texts) > MOST_CLASSES:
+        batches = track(batches, "Reading a part of the table", len(texts), len)
+    return np.vstack(
+        [np.asarray(block.source.read(b).features)[:, -block.width :] for b in batches]
+    )
+
+
 def _terms(
     task: Task,
     folds: Folds,
@@ -121,9 +152,8 @@ def _terms(
 
     def learned(block: int, features: Matrix) -> _Term:
         if block not in task.shared:
-            task.shared[block] = Ridge(
-                features, _PENALTIES[blocks[block].kind], folds.of_row, judges
-            )
+            smoothed, penalty = task.smoothings.get(block), _PENALTIES[blocks[block].kind]
+            task.shared[block] = Ridge(features, penalty, folds.of_row, judges, smoothed)
         ridge: Ridge = task.shared[block]
         fits = ridge.fit(outcomes)
         return _Term(
@@ -146,7 +176,7 @@ def _terms(
                 "model", number, np.asarray(part), matrix, None if block.source.anchor else 1.0
             )
         if block.kind == "embedding" and (meanings := variable.meanings()):
-            names = np.asarray(block.source.read(pa.array(meanings)).features)[:, -block.width :]
+            names = _embedded(block, pa.array(meanings))
             names = np.where([[bool(each)] for each in meanings], names, part.mean(0))
             yield fixed("names", number, np.asarray(part), (names - names.mean(0)).T, 1.0)
 

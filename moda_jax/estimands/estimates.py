@@ -122,7 +122,7 @@ def estimate(
         "rows": len(adapted.reviewed.lengths),
     }
     shared |= {"seed": request.seed, "settings": request.settings, "versions": versions}
-    warnings = [*warnings_for(adapted, labels, request.doubts), *request.warnings]
+    warnings = [*warnings_for(adapted, labels, request.doubts)]
     notes = [*notes_for(adapted), *request.notes]
     members = request.by and dict(zip(request.by[0], members_of(request.by[1]), strict=True))
     records = {
@@ -131,10 +131,18 @@ def estimate(
     }
     if len(records) == 1:
         [record] = records.values()
-        whole = record | shared | {"warnings": [*warnings, *record["warnings"]], "notes": notes}
+        whole = (
+            record
+            | shared
+            | {"warnings": [*warnings, *record["warnings"], *request.warnings], "notes": notes}
+        )
     else:
         own = {name: record | shared | {"notes": []} for name, record in records.items()}
-        whole = {"variables": own, "warnings": warnings, "notes": notes} | shared
+        whole = {
+            "variables": own,
+            "warnings": [*warnings, *request.warnings],
+            "notes": notes,
+        } | shared
     return msgspec.to_builtins(whole)
 
 

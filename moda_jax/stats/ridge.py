@@ -43,6 +43,7 @@ class Ridge:
         penalty: On the squared weights, beside the summed squared errors.
         fold_of_row: From 0.
         judges: The rows that get leave-one-out predictions.
+        smoothing: A linear map that dense features go through first.
     """
 
     def __init__(
@@ -51,9 +52,12 @@ class Ridge:
         penalty: float,
         fold_of_row: Int[np.ndarray, " rows"],
         judges: Int[np.ndarray, " judges"],
+        smoothing: Float[np.ndarray, "features features"] | None = None,
     ) -> None:
         rows = len(fold_of_row)
-        self._mean, axes, rotated = _principal_axes(features)
+        self._mean = features.sum(0, dtype=float) / rows
+        axes, rotated = _principal_axes(features if smoothing is None else features @ smoothing)
+        axes = axes if smoothing is None else smoothing @ axes
         variances = np.square(rotated).sum(0)
         shrink = (variances + penalty * variances.sum() / rows) ** -0.5
         self._to_features, self._intercept = axes * shrink, (rows + _INTERCEPT_PENALTY) ** -0.5
@@ -104,25 +108,24 @@ def _downdate(removed: Float[np.ndarray, "rows axes"]) -> Float[np.ndarray, "ran
 def _principal_axes(
     features: np.ndarray | csr_array,
 ) -> tuple[
-    Float[np.ndarray, " features"],
     Float[np.ndarray, "features axes"],
     Float[np.ndarray, "rows axes"],
 ]:
-    """The mean, the axes along which the rows vary, and the rows' centred places on them."""
+    """The axes along which the rows vary, and the rows' centred places on them."""
     features = cast(np.ndarray, features.astype(float))
     rows, width = cast(tuple[int, int], features.shape)
     mean, squares = features.sum(0) / rows, (features**2).sum(0)
     if rows <= min(width, _MOST_AXES):
         variances, vectors = _eigenvectors(_centred(_dense(features @ features.T)), squares.sum())
         dual = vectors / np.sqrt(variances)
-        return mean, features.T @ dual - np.outer(mean, dual.sum(0)), vectors * np.sqrt(variances)
+        return features.T @ dual - np.outer(mean, dual.sum(0)), vectors * np.sqrt(variances)
     kept = np.argsort(rows * mean**2 - squares, kind="stable")[:_MOST_AXES]
     used = features[:, kept]
     scatter = _dense(used.T @ used) - rows * np.outer(mean[kept], mean[kept])
     vectors = _eigenvectors(scatter, squares.sum())[1]
     axes = np.zeros((width, vectors.shape[1]))
     axes[kept] = vectors
-    return mean, axes, used @ vectors - mean[kept] @ vectors
+    return axes, used @ vectors - mean[kept] @ vectors
 
 
 def _eigenvectors(matrix: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:

@@ -84,11 +84,11 @@ def _parsed(path: Path) -> Any:
 def _variables(name: Any, entry: Any) -> Iterator[Variable]:
     """A definition alone is a yes/no variable, and a list alone holds classes."""
     name = _name(name, "a variable")
+    if name.casefold() in _FIELDS and not (isinstance(entry, Mapping) and {*entry} & {*_FIELDS}):
+        raise _MistakeError(f"{name!r} must be indented below the name of a variable")
     if not isinstance(entry, Mapping):
         entry = {"classes" if _is_list(entry) else "definition": entry}
     fields = {label_key(str(key)): value for key, value in entry.items()}
-    if name.casefold() in _FIELDS:
-        raise _MistakeError(f"{name!r} must be indented below the name of a variable")
     if unknown := [key for key in fields if key not in _FIELDS]:
         raise _MistakeError(
             f"{name!r} has {listed(unknown, 3)}, where it takes {listed(_FIELDS)}. Classes with "

@@ -23,6 +23,7 @@ from moda_jax.study.matching import (
     rows_equal_to,
     unguarded_texts,
 )
+from moda_jax.study.row_keys import ROW_KEY, cell_hashes, cells_in_key
 from moda_jax.text.vocabulary import positions_in
 
 
@@ -107,7 +108,7 @@ def rows_with_content(
 
     def is_unchanged() -> bool:
         named = [text_columns] * has_columns(table, text_columns)
-        options = (*named, *([name] for name in _by_size(table)))
+        options = (*named, *([name] for name in columns_by_size(table)))
         return checksum is not None and any(
             checksum_of_texts(table, columns) == checksum for columns in options
         )
@@ -159,8 +160,8 @@ def _identifying_columns(
     """The columns that hold the texts, in the sheet and in the table, whatever their names."""
     if has_columns(sheet, text_columns) and has_columns(table, text_columns):
         return text_columns, text_columns
-    fallback = text_columns if has_columns(table, text_columns) else _by_size(table)[:1]
-    pairs = [([n], [n] if has_columns(table, [n]) else fallback) for n in _by_size(sheet)]
+    fallback = text_columns if has_columns(table, text_columns) else columns_by_size(table)[:1]
+    pairs = [([n], [n] if has_columns(table, [n]) else fallback) for n in columns_by_size(sheet)]
 
     def evidence(pair: tuple[Sequence[str], Sequence[str]]) -> tuple[int, bool]:
         cells = unguarded_texts(sheet, pair[0]).unique()
@@ -184,7 +185,7 @@ def _one_each(
 
     With `prefer_recorded`, the recorded rows are kept unless another row fits some label better.
     """
-    shared = [name for name in _by_size(table) if has_columns(sheet, [name])]
+    shared = [name for name in columns_by_size(table) if has_columns(sheet, [name])]
     involved = np.unique(np.concatenate([*{id(each): each for each in found}.values()]))
     rows_involved = take_rows(table, involved)
     typed, held = (np.zeros((len(each), len(shared)), int) for each in (sheet, involved))
@@ -192,10 +193,15 @@ def _one_each(
         own, theirs = (as_id(unguarded_texts(each, [name])) for each in (sheet, rows_involved))
         typed[:, column], held[:, column] = positions_in(own, own), positions_in(theirs, own)
 
+    keys = text_of(sheet, ROW_KEY).to_pylist() if has_columns(sheet, [ROW_KEY]) else None
+    hashes = cell_hashes(rows_involved, columns_by_size(table) if keys else [])
+
     best = []
     for number, candidates in enumerate(found):
         if len(candidates) > 1:
-            matches = (held[np.searchsorted(involved, candidates)] == typed[number]).sum(1)
+            places = np.searchsorted(involved, candidates)
+            matches = (held[places] == typed[number]).sum(1)
+            matches += cells_in_key(keys[number], recorded[number], hashes[places]) if keys else 0
             candidates = candidates[matches == matches.max()]
         best.append(candidates)
     if prefer_recorded and all(
@@ -227,7 +233,7 @@ def _missing_rows_error(texts: pa.Array, recorded: np.ndarray) -> ModaError:
     )
 
 
-def _by_size(table: pa.Table) -> list[str]:
+def columns_by_size(table: pa.Table) -> list[str]:
     """The names that name one column, with the column of the most bytes first."""
     counts = Counter(map(column_key, table.column_names))
     names = [name for name in table.column_names if counts[column_key(name)] == 1]

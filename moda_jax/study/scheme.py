@@ -101,7 +101,8 @@ class Scheme:
             if not len(labels):
                 raise ModaError(
                     f"No row has a label in {column!r}. Label rows from `moda sample` and give "
-                    "them as --labels, or name the columns of labels with --label_column."
+                    "them as --labels, or name the columns of labels with --label_column. With no "
+                    "labels, Moda can only apply one --bundle."
                 )
             if defined := [each for each in self.defined if each.column == column]:
                 check_against_codebook(defined, labels)

@@ -30,6 +30,7 @@ from moda_jax.stats.design import draw_order
 from moda_jax.study.draws import Draws
 from moda_jax.study.labels import Answers
 from moda_jax.study.names import grouped_by
+from moda_jax.study.row_keys import ROW_KEY
 from moda_jax.study.rows import rows_by_id, rows_with_content
 
 ROW, DRAW, PROBABILITY, PLAN = "row_id", "draw_order", "inclusion_probability", "sample_plan"
@@ -97,11 +98,17 @@ def typed_labels(sheet: pa.Table, column: str) -> pa.Array:
 
 
 def sample_table(
-    shown: pa.Table, plan: Plan, draws: Draws, to_fill_in: Sequence[str], earlier: pa.Table | None
+    shown: pa.Table,
+    plan: Plan,
+    draws: Draws,
+    to_fill_in: Sequence[str],
+    earlier: pa.Table | None,
+    keys: Sequence[str] | None,
 ) -> pa.Table:
     """The drawn rows of the `shown` columns, and then those that coders fill in.
 
     What they have typed in an `earlier` sheet, whose rows are the first here, is copied.
+    `keys` are the rows' `row_keys`.
     """
     drawn, typed = draws.rows, {}
     for name in to_fill_in:
@@ -110,6 +117,7 @@ def sample_table(
         typed[name] = pa.array(cells + [""] * (len(drawn) - len(cells)))
     before = {ROW: drawn + 1, DRAW: np.arange(len(drawn)) + 1}
     after = typed | {PROBABILITY: draws.probabilities, PLAN: [str(plan)] * len(drawn)}
+    after |= {ROW_KEY: keys} if keys else {}
     joined = with_columns(take_rows(shown, drawn), before | after)
     own, first = shown.num_columns, len(before)
     joined = joined.select(

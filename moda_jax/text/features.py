@@ -26,7 +26,7 @@ from moda_jax.text.selection import (
 from moda_jax.text.tokens import Tokens
 from moda_jax.text.vocabulary import Vocabulary, positions_in
 
-# Pairs and stems repeat part of what the words say, so they count for less.
+# Pairs and stems repeat part of what the words say, so they count less. N-grams count alike.
 _WEIGHT_OF_KIND = np.array([1.0, 0.7, 0.6])
 # Brings a document's features to a length near 1, the scale that penalties are stated on.
 _TYPICAL_NORM = 7.0
@@ -119,7 +119,8 @@ def learn_featuriser(
     weights = np.ones(len(candidates), np.float32)
     if rules.weighting == "tfidf":
         rarity = 1 + np.log((1 + len(distinct)) / (1 + frequencies))
-        weights *= rarity * _WEIGHT_OF_KIND[candidates.kinds] / _TYPICAL_NORM
+        of_kind = 1 if rules.tokenizer == "grams" else _WEIGHT_OF_KIND[candidates.kinds]
+        weights *= rarity * of_kind / _TYPICAL_NORM
     featuriser = Featuriser(rules, candidates, weights).select(kept)
     return featuriser, _weigh(counts[:, kept], tokens, rules, featuriser.term_weights)
 

@@ -218,7 +218,7 @@ def _predicted(model: Bundle, table: pa.Table, text_columns: Sequence[str]) -> l
     instrument = model.instrument
 
     def predicted(inputs: pa.Array) -> list[np.ndarray]:
-        pairs = zip(model.variables, model.logits(instrument.read(inputs)), strict=True)
+        pairs = model.logits_by_variable(instrument.read(inputs))
         return [variable.predicted(logits) for variable, logits in pairs]
 
     parts = instrument.batching.map(predicted, [instrument.inputs(table, text_columns)])

@@ -90,7 +90,7 @@ def scored(
         reading = instrument.read(inputs)
         if model.seen and (texts := instrument.texts(inputs)) is not None:
             marks = model.seen[-1].agreements(text_keys(reading.words or tokenize(texts, "web")))
-        for variable, logits in zip(variables, model.logits(reading), strict=True):
+        for variable, logits in model.logits_by_variable(reading):
             probabilities = variable.expected(logits)
             if isinstance(variable, Categorical):
                 ties.append(int(((logits == logits.max(1, keepdims=True)).sum(1) > 1).sum()))

@@ -32,7 +32,8 @@ from moda_jax.stats.intervals import wilson
 from moda_jax.study.codebook import CodebookLike
 from moda_jax.study.draws import Draws
 from moda_jax.study.names import ClassNames
-from moda_jax.study.rows import checksum_of_texts
+from moda_jax.study.row_keys import ROW_KEY, row_keys
+from moda_jax.study.rows import checksum_of_texts, columns_by_size
 from moda_jax.study.scheme import Scheme, in_column
 from moda_jax.study.sheets import (
     DRAW,
@@ -192,9 +193,12 @@ def sample(
         refuse_seen_texts(model.trained_on, texts_of(take_rows(table, drawn), text_columns))
     coded = earlier and earlier.sheets[0]
     # Labels that the table already holds are left out, so as to sway nobody.
-    shown = _shown(without_columns(table, [*choices]), [*text_columns, id_column], show, coded)
+    content = without_columns(table, [*choices])
+    shown = _shown(content, [*text_columns, id_column], show, coded)
+    hidden = [name for name in columns_by_size(content) if name not in shown.column_names]
+    keys = row_keys(content, drawn, text_columns, hidden) if hidden else None
     to_fill_in = [*dict.fromkeys([*choices, NOTES])]
-    rows = sample_table(shown, plan, Draws.stratified(strata, drawn), to_fill_in, coded)
+    rows = sample_table(shown, plan, Draws.stratified(strata, drawn), to_fill_in, coded, keys)
 
     def expectation(sizes: np.ndarray, labels: int) -> Expectation:
         width = np.ptp(wilson(0.5, planned_design(sizes, labels).unit_variance, level))
@@ -212,7 +216,7 @@ def sample(
 
 
 def _reserved(text_columns: Sequence[str]) -> set[str]:
-    return {ROW, DRAW, PLAN, PROBABILITY, *map(column_key, text_columns)}
+    return {ROW, ROW_KEY, DRAW, PLAN, PROBABILITY, *map(column_key, text_columns)}
 
 
 def _shown(

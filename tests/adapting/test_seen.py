@@ -140,6 +140,7 @@ def test_a_bundle_on_its_own_training_texts(source, recipe):
     assert moda_jax.evaluate(swept.bundle, source.query("domain == 'tools'"))["rows"] == 300
 
 
+@pytest.mark.filterwarnings("ignore:Transformers cannot hold")
 def test_a_transformers_export_and_a_model_trained_on_it(frozen, source, target, tmp_path):
     moda_jax.save(moda_jax.export(frozen, "transformers"), tmp_path / "exported")
     heir = moda_jax.train(target[:60], model="frozen", base=tmp_path / "exported")

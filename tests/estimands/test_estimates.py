@@ -168,6 +168,6 @@ def test_the_budget_of_a_perfect_model_allows_for_unseen_errors():
         sample = Labels(Categorical(("a", "b")), draws, labels[draws.rows])
         return ShareEstimator(np.eye(2)[labels], sample, 0.95)
 
-    plan = estimator(450).budget(1.0, 1.0)[0]
-    reached = estimator(plan.labels).group(order).shares["a"]
-    assert plan.shares["a"] == pytest.approx(reached.high - reached.low, rel=0.01)
+    design, widths = next(estimator(450).planned_widths())
+    reached = estimator(len(design.weights)).group(order).shares["a"]
+    assert widths["a"] == pytest.approx(reached.high - reached.low, rel=0.01)

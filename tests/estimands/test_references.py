@@ -177,16 +177,28 @@ def test_power_matches_enumeration():
     assert mcnemar_power(0, 0, 40, 0.05, seed=0) == 0
 
 
-def test_alpha_matches_the_krippendorff_package():
-    votes = np.random.default_rng(0).poisson([1.5, 0.5, 0.3], (60, 3))
-    expected = krippendorff.alpha(value_counts=votes, level_of_measurement="nominal")
-    assert krippendorff_alpha(votes) == pytest.approx(expected)
-    assert krippendorff_alpha(np.array([[2, 0], [2, 0]])) is None
+@pytest.mark.parametrize("scale", ["nominal", "interval"])
+def test_alpha_matches_the_krippendorff_package(scale):
+    rng = np.random.default_rng(0)
+    labels = np.clip(rng.integers(0, 5, 60) + rng.integers(-1, 2, (4, 60)), 0, 4)
+    outcomes = np.eye(5)[labels] if scale == "nominal" else labels[..., None] / 1
+    is_missing = rng.random(labels.shape) < 0.4
+    outcomes[is_missing] = np.nan
+    expected = krippendorff.alpha(np.where(is_missing, np.nan, labels), level_of_measurement=scale)
+    found = krippendorff_alpha(outcomes, 0.95)
+    assert found.low < found.estimate == pytest.approx(expected)
+    assert krippendorff_alpha(np.ones((2, 5, 1)), 0.95) is None
+
+
+def test_perfect_agreement_on_few_rows_has_an_interval():
+    found = krippendorff_alpha(np.tile(np.eye(2), (2, 10, 1)), 0.95)
+    assert 0.6 < found.low < 0.9 < found.estimate == 1
 
 
 def test_ties_between_coders_go_either_way():
-    assert majority(np.array([[2, 1], [0, 0]]), 0).tolist() == [0, -1]
-    assert majority(np.ones((1000, 2), int), 0).mean() == pytest.approx(0.5, abs=0.05)
+    winners, is_tied = majority(np.array([[2, 1], [0, 0], [1, 1]]), 0)
+    assert (winners[:2].tolist(), is_tied.tolist()) == ([0, -1], [False, False, True])
+    assert majority(np.ones((1000, 2), int), 0)[0].mean() == pytest.approx(0.5, abs=0.05)
 
 
 def test_the_rank_sum_test_matches_scipy():

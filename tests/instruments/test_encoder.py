@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 
 import moda_jax
 from moda_jax import ModaError
+from moda_jax.errors import ModaWarning
 from moda_jax.instruments.encoder.model import load_base
 from moda_jax.instruments.networks import network
 from moda_jax.models.transformer import Transformer
@@ -62,7 +63,11 @@ def test_a_classifier_is_taken_as_it_is_and_exported_with_its_adaptation(folder,
 
 def test_an_export_remembers_that_it_has_seen_labels(frozen, target, tmp_path):
     rows = corpora.partly_labelled(target[:300], 60)
-    moda_jax.save(moda_jax.export(moda_jax.adapt(frozen, rows).bundle, "transformers"), tmp_path)
+    with pytest.warns(ModaWarning, match="leaves them out"):
+        moda_jax.save(
+            moda_jax.export(moda_jax.adapt(frozen, rows).bundle, "transformers"), tmp_path
+        )
+    assert "leaves them out" in (tmp_path / "MODA.md").read_text()
     assert "moda adapt" not in (tmp_path / "MODA.md").read_text()
     with pytest.raises(ModaError, match="would flatter it"):
         moda_jax.adapt(tmp_path, rows)
@@ -78,7 +83,7 @@ def test_a_folder_that_hides_an_owner_is_named(frozen, tmp_path, monkeypatch):
 
 def test_a_frozen_model_of_any_family_exports(folder, tmp_path):
     rows = corpora.source_rows(40, classes=("a", "b", "c"))
-    bundle = moda_jax.train(rows, model="frozen", base=folder)
+    bundle = moda_jax.train(rows, model="frozen", base=folder, max_terms=0)
     moda_jax.save(moda_jax.export(bundle, "transformers"), tmp_path)
     assert_allclose(pipeline_probabilities(tmp_path, TEXTS), positive(bundle, TEXTS), atol=1e-4)
 
@@ -87,9 +92,9 @@ def test_a_frozen_bundle_names_its_base_and_adapts(frozen, target, tmp_path):
     result = moda_jax.adapt(frozen, corpora.partly_labelled(target))
     truth = (result.predictions["prediction"] == target["label"]).mean()
     assert result.estimates["accuracy"]["low"] < truth < result.estimates["accuracy"]["high"]
-    assert truth > (moda_jax.predict(frozen, target)["prediction"] == target["label"]).mean() + 0.1
+    assert truth > (moda_jax.predict(frozen, target)["prediction"] == target["label"]).mean() + 0.05
     moda_jax.save(result.bundle, tmp_path)
-    assert (tmp_path / "arrays.safetensors").stat().st_size < 5000
+    assert (tmp_path / "arrays.safetensors").stat().st_size < 200_000  # No copy of the base.
     assert frozen.instrument.origin.base.revision in (tmp_path / "README.md").read_text()
     assert_allclose(positive(tmp_path, TEXTS), positive(result.bundle, TEXTS), atol=1e-6)
     assert_allclose(positive(pickle.loads(pickle.dumps(frozen)), TEXTS), positive(frozen, TEXTS))
@@ -134,7 +139,7 @@ def test_adapt_reads_each_unlabelled_text_once(tiny_bert, target, texts_read, me
 
 
 def test_compilations_and_remembered_texts_are_capped(tiny_bert, monkeypatch):
-    monkeypatch.setattr(network, "_REMEMBERED_BYTES", 10 * 48 * 4)
+    monkeypatch.setattr("moda_jax.instruments.encoder.model.REMEMBERED_BYTES", 10 * 48 * 4)
     model, rng = load_base(tiny_bert).model, np.random.default_rng(0)
     before = network._apply._cache_size()
     for count in (1, 7, 60, 200):

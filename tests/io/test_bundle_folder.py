@@ -38,7 +38,7 @@ def folder(tmp_path):
         ("bundle.json", lambda _: b"[]", "not a JSON object"),
         ("bundle.json", lambda _: b'{"a":' * 100_000, "damaged"),
         ("bundle.json", lambda _: b'{"name": "another tool"}', "not a Moda bundle"),
-        ("bundle.json", lambda content: content.replace(b'version": 2', b'version": 3'), "Upgrade"),
+        ("bundle.json", lambda content: content.replace(b'version": 3', b'version": 4'), "Upgrade"),
         (
             "bundle.json",
             lambda content: content.replace(b"tfidf", b"binary"),

@@ -30,7 +30,7 @@ from tests.corpora import partly_labelled
 )
 def test_slips_and_marks_are_refused(counts, message):
     with pytest.raises(ModaError, match=f"{message}.*--unlabelled"):
-        check_classes([*counts], [*counts.values()])
+        check_classes([*counts], [*counts.values()], "--unlabelled")
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_slips_and_marks_are_refused(counts, message):
     ],
 )
 def test_real_classes_pass(counts):
-    assert check_classes([*counts], [*counts.values()]) is None
+    assert check_classes([*counts], [*counts.values()], "--unlabelled") == []
 
 
 @pytest.mark.parametrize(
@@ -51,8 +51,7 @@ def test_real_classes_pass(counts):
     [{"-1": 9, "0": 9, "1": 9}, {"topic 1": 9, "topic 11": 1}, {"relevant": 9, "irrelevant": 1}],
 )
 def test_what_may_be_either_is_taken_with_a_word(counts):
-    with pytest.warns(ModaWarning, match="taken for a class"):
-        check_classes([*counts], [*counts.values()])
+    assert "taken for a class" in check_classes([*counts], [*counts.values()], "--unlabelled")[0]
 
 
 def test_the_flag_settles_it(source, moda):
@@ -82,5 +81,5 @@ def test_a_list_of_one_is_that_label(bundle, adapted, target, spelled):
 
 def test_naming_a_mark_does_not_vouch_for_a_slip(source):
     labels = ["-1", "positive.", *source["label"][2:]]
-    with pytest.warns(ModaWarning, match="left out"), pytest.raises(ModaError, match="a slip"):
+    with pytest.raises(ModaError, match="a slip"):
         moda_jax.train(source["text"], labels, unlabelled="-1")

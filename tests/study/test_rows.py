@@ -31,7 +31,7 @@ def table(truth):
 
 @pytest.fixture(scope="module")
 def sheet(table, truth):
-    return filled_in(moda_jax.sample(table.drop(columns="p_positive"), 60), truth)
+    return filled_in(moda_jax.sample(table.drop(columns="p_positive"), 60, show="all"), truth)
 
 
 def as_released(sheet):
@@ -76,7 +76,7 @@ def test_the_text_column_may_have_another_name(table, sheet, in_sheet):
 
 
 def test_a_stratified_sample_of_a_sorted_table(table, truth):
-    sheet = filled_in(moda_jax.sample(table, 61, by="outlet"), truth)
+    sheet = filled_in(moda_jax.sample(table, 61, by="outlet", show="all"), truth)
     assert labelled(table.sort_values("text"), sheet) == expected(sheet)
     with pytest.raises(ModaError, match="groups as they were"):
         labelled(shuffled(table).assign(outlet=[*"aaaaaaab"] * 50), sheet)
@@ -91,9 +91,19 @@ def test_a_label_whose_row_is_gone_is_refused(table, sheet, vintage):
     assert labelled(edited, vintage(sheet), id_column="id") == expected(sheet)
 
 
-def test_rows_with_one_text_are_told_apart_or_refused(table, truth):
+def test_a_key_tells_twins_apart_when_coders_see_only_the_text(table, truth):
     twins = table.assign(text=table["text"][:200].tolist() * 2)
     sheet = filled_in(moda_jax.sample(twins, 60), truth)
+    assert not {"id", "outlet", "p_positive"} & {*sheet}
+    assert sheet["row_key"].is_unique
+    ids = twins["id"].to_numpy()[sheet["row_id"] - 1]
+    moved = shuffled(twins).assign(added=1).iloc[:, ::-1]
+    assert labelled(moved, sheet) == expected(sheet.assign(id=ids))
+
+
+def test_rows_with_one_text_are_told_apart_or_refused(table, truth):
+    twins = table.assign(text=table["text"][:200].tolist() * 2)
+    sheet = filled_in(moda_jax.sample(twins, 60, show="all"), truth)
     assert labelled(shuffled(twins), sheet) == expected(sheet)
     with pytest.raises(ModaError, match="2 different rows have the text.*--id_column"):
         labelled(shuffled(twins), sheet.drop(columns=["id", "p_positive"]))
@@ -166,7 +176,8 @@ def test_lines_with_one_id_are_coders_and_gaps_are_skips(table, sheet):
     lines = pd.concat([plain, plain, plain.assign(label="")]).sort_values("label", ascending=False)
     found = moda_jax.adapt(None, table, lines, score_columns="p_positive", id_column="id").estimates
     assert (found["labelled"], found["skipped"]) == (55, 5)
-    assert found["agreement"] == {"coders": 3, "rows_coded_twice": 55, "krippendorff_alpha": 1}
+    agreement = {"coders": 3, "rows_coded_twice": 55, "krippendorff_alpha": 1}
+    assert found["agreement"].items() >= agreement.items()
 
 
 def test_ids_that_do_not_lead_to_one_row_are_refused(table, sheet):
@@ -188,5 +199,5 @@ def test_ids_that_do_not_lead_to_one_row_are_refused(table, sheet):
 def test_any_texts_in_any_order_find_their_rows(texts, seed):
     table = pd.DataFrame({"text": texts, "id": [*"abcdefgh"], "p_positive": 0.5})
     truth = table.assign(label=["negative", "positive"] * 4)
-    sheet = filled_in(moda_jax.sample(table, 6, seed=seed), truth)
+    sheet = filled_in(moda_jax.sample(table, 6, seed=seed, show="all"), truth)
     assert labelled(shuffled(table, seed), sheet, method="bias") == expected(sheet)

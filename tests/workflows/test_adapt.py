@@ -231,7 +231,7 @@ def test_corrected_columns_follow_their_formula_and_fix_a_regression(bundle, tar
         ({"level": 95}, "such as 0.95"),
         ({"by": "text"}, "column of ids"),
         ({"label_column": "code"}, "no column 'code'"),
-        ({"prediction_column": "label"}, "exactly one"),
+        ({"prediction_column": "label"}, "holds the labels"),
         ({"classes": "negative:positive"}, "name of its own"),
     ],
 )

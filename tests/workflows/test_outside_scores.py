@@ -71,7 +71,7 @@ def test_refusals_and_typos_do_not_pass_for_classes(scored):
     assert unlabelled.bundle.classes == ("no", "yes")
     result = moda_jax.adapt(None, table, prediction_column="llm", classes="yes:yes,no:no")
     assert result.bundle.classes == ("no", "yes")
-    for slip in ("yess", "y", "?", "skip"):
+    for slip in ("yess", "ye s", "?", "skip"):
         table.loc[0, "label"] = slip
         with pytest.raises(ModaError, match=f"'{re.escape(slip)}' are not among"):
             moda_jax.adapt(None, table, prediction_column="llm")
@@ -105,7 +105,7 @@ def test_a_prior_sets_the_mean_probability(scored):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"prediction_column": "llm"}, "--classes"),
+        ({"prediction_column": "code"}, "--classes"),
         ({"score_columns": "llm", "classes": "llm:yes"}, "must hold numbers"),
         ({"score_columns": "big", "classes": "big:yes"}, "range 0 to 1"),
         ({"score_columns": "big"}, "Which of the labels"),
@@ -113,4 +113,4 @@ def test_a_prior_sets_the_mean_probability(scored):
 )
 def test_bad_columns_name_the_cause(scored, options, message):
     with pytest.raises(ModaError, match=message):
-        moda_jax.adapt(None, scored.assign(big=7), **options)
+        moda_jax.adapt(None, scored.assign(big=7, code=["A", "B"] * 1000), **options)

@@ -32,7 +32,7 @@ def test_a_sample_is_seeded_and_shows_no_earlier_label(target):
 
 
 def test_groups_get_equal_numbers_as_far_as_they_have_rows(table):
-    sample = moda_jax.sample(table, 220, by="outlet")
+    sample = moda_jax.sample(table, 220, by="outlet", show="outlet")
     probabilities = sample.rows.groupby("outlet")["inclusion_probability"].agg(["size", "mean"])
     assert probabilities.to_numpy() == pytest.approx(
         np.array([[100, 0.1], [100, 100 / 480], [20, 1]])

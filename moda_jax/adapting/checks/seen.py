@@ -13,6 +13,7 @@ from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError
 from moda_jax.instruments.base import Instrument
 from moda_jax.instruments.columns import Columns
+from moda_jax.instruments.numbers import Numbers
 from moda_jax.instruments.stack import Stack
 from moda_jax.instruments.storing import spans_of
 from moda_jax.io.tables.columns import column_key, has_columns, is_number, numbers_of, text_of
@@ -62,6 +63,10 @@ def refuse_seen_scores(model: Bundle, reviewed: Reviewed, table: pa.Table, draws
         scored = [
             (own, reviewed.by_members[:, s]) for (own, _), s in zip(owners, spans, strict=True)
         ]
+        for own in (each.instrument for each in model.instrument.members):
+            if isinstance(own, Numbers):  # Each column is checked like the log-odds of two classes.
+                values = own.read(own.inputs(take_rows(table, reviewed.compared), ())).features
+                scored += [(own, np.outer(each, [-1, 1])) for each in np.asarray(values).T]
     for instrument, logits in scored:
         p_values = _signs_of_having_seen(instrument, logits, reviewed.compared, table, draws)
         for sign, p in p_values.items():
