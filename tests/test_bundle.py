@@ -60,7 +60,7 @@ def test_a_released_bundle_works_by_name_beside_a_folder_of_that_name(name, tmp_
 
 def test_released_bundles_are_small_and_give_their_terms():
     folders = [each for each in (FIXTURES.parents[1] / "checkpoints").iterdir() if each.is_dir()]
-    assert len(folders) == 4
+    assert len(folders) == 6
     for folder in folders:
         assert sum(file.stat().st_size for file in folder.iterdir()) < 3e6
         assert "non-commercial" in moda_jax.load(folder.name).training.terms_of_use

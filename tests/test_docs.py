@@ -1,14 +1,18 @@
 import doctest
 import inspect
+import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import moda_jax
 from moda_jax.cli.flags import COMMANDS
+from tests import corpora
 from tests.core.docstrings import check_docstring
 from tests.pretrained import publish
 
@@ -18,7 +22,7 @@ PAGES = [
     *("transformers.md", "embeddings.md", "experiments.md"),
 ]
 MODELS = [
-    *("FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"),
+    *("intfloat/e5-small-v2", "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"),
     *(
         "google-bert/bert-base-uncased",
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
@@ -32,6 +36,8 @@ def _in_the_demos_folder(moda, monkeypatch, tiny_bert, trusted_demo_index):
         publish(tiny_bert, name)
     assert moda("demo").status == 0
     monkeypatch.chdir("moda-demo")
+    yield
+    shutil.rmtree(Path(os.environ["HF_HUB_CACHE"], "models--intfloat--e5-small-v2"))  # The default.
 
 
 @pytest.mark.usefixtures("_in_the_demos_folder")
@@ -73,3 +79,18 @@ def test_every_function_and_field_can_be_looked_up(adapted):
     for page, names in {"python.md": moda_jax._HOMES, "estimates.md": adapted.estimates}.items():
         shown = {*re.findall(r"`(\w+)[`(]", (DOCS / page).read_text())}
         assert {*names} - shown == set()
+
+
+def test_the_page_on_variables_works_on_a_table_of_its_kind(moda):
+    page, rows = (DOCS / "variables.md").read_text(), corpora.study_rows(300)
+    Path("codebook.yaml").write_text(re.findall(r"(?s)```yaml\n(.*?)```", page)[0])
+    rows["topics"] = rows["codes"].str.replace("attack", "economy")
+    rows[["text"]].to_excel("mine.xlsx", index=False)
+    for block in re.findall(r"(?s)```sh\n(moda sample.*?)```", page):
+        draw, adapt = (line.removeprefix("moda ") for line in block.splitlines())
+        Path("sample.xlsx").unlink(missing_ok=True)
+        assert moda(draw).status == 0
+        sheet = pd.read_excel("sample.xlsx")
+        filled = {name: rows[name].to_numpy()[sheet["row_id"] - 1] for name in {*sheet} & {*rows}}
+        sheet.assign(**filled).to_excel("sample.xlsx", index=False)
+        assert re.search(r"immigration +yes", moda(adapt).out)

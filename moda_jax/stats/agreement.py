@@ -8,8 +8,9 @@ from moda_jax.shapes import Bool, Float, Int
 from moda_jax.stats.intervals import Interval
 
 _DRAWS = 1000
-# Prior weight of a disagreement at chance, which a small sample may not show.
-_UNSEEN_DISAGREEMENT = 0.5
+# The prior count of rows that a sample may not show: a large disagreement for the lower end, and an
+# agreement on a rare label for the upper. `experiments.agreement` checks it.
+_UNSEEN_ROWS = 0.5
 
 
 def krippendorff_alpha(
@@ -40,16 +41,17 @@ def krippendorff_alpha(
     rng = np.random.default_rng(0)
     weights = rng.dirichlet(np.ones(len(coders)), _DRAWS) * len(coders)
     drawn, by_chance = disagreements(weights)
-    unseen = rng.gamma(_UNSEEN_DISAGREEMENT, size=_DRAWS) * _one_disagreement(within, shared)
+    unseen = rng.gamma(_UNSEEN_ROWS, size=_DRAWS) * _one_disagreement(within, shared)
     low = np.quantile(1 - (drawn + unseen) / (by_chance + unseen), (1 - level) / 2)
-    high = np.quantile(1 - drawn / by_chance, (1 + level) / 2)
+    high = np.quantile(1 - drawn / (by_chance + 2 * unseen), (1 + level) / 2)
     return Interval.spanning(float(1 - observed / expected), (low, high))
 
 
 def _one_disagreement(within: np.ndarray, shared: np.ndarray) -> float:
-    """What a row on which coders disagree typically adds. With none, the most that it could."""
-    differing = within[within > 1e-9]
-    return float(differing.mean() if len(differing) else np.square(np.ptp(shared, (0, 1))).sum())
+    """The size of the disagreements that carry the total. With none, the largest possible."""
+    if within.sum() < 1e-9:
+        return float(np.square(np.ptp(shared, (0, 1))).sum())
+    return float(within @ within / within.sum())
 
 
 def majority(

@@ -16,6 +16,8 @@ def files(tmp_path_factory, tiny_bert):
     folder = tmp_path_factory.mktemp("launchers")
     corpora.source_rows(330).to_csv(folder / "corpus.csv", index=False)
     corpora.topic_rows(300).to_csv(folder / "topics.csv", index=False)
+    study = corpora.study_rows(400)
+    study.assign(again=study["stars"] + study.index % 2).to_csv(folder / "study.csv", index=False)
     (folder / "lexicon.csv").write_text(
         f"word,weight\n{corpora.WORDS[200]},-1\n{corpora.WORDS[220]},1\n"
     )
@@ -56,6 +58,21 @@ def is_timed(rows):
 # A launcher, its flags, a column with its number of values, and what must hold of its rows. The
 # corpus has label shift, and words that mark each class.
 CASES = [
+    (
+        "concepts",
+        "--data=study.csv --label_column=tone,codes,stars --ratings=stars --by=party",
+        "system",
+        1,
+        lambda r: means(r, "quantity", "value")[["covers mean", "covers share"]].min() > 0.6,
+    ),
+    (
+        "agreement",
+        "--data=study.csv --coders=stars,again",
+        "scale",
+        3,
+        lambda r: r["covered"].mean() > 0.85,
+    ),
+    ("benchmarks.concepts", "--data=study.csv --codes=codes --base=none", "work", 1, is_timed),
     (
         "accuracy",
         "",
