@@ -24,7 +24,7 @@ from moda_jax.models.adapter import Adapter
 from moda_jax.runtime.progress import track
 from moda_jax.shapes import Float, Int
 from moda_jax.stats.neighbours import smoothing
-from moda_jax.stats.ridge import Ridge
+from moda_jax.stats.ridge import Axes, Ridge
 from moda_jax.stats.weighing import Weighing, weigh
 from moda_jax.study.names import MOST_CLASSES, label_key
 from moda_jax.study.variable import Variable
@@ -33,11 +33,11 @@ _FOLDS = 10
 # So many rows settle a handful of weights.
 _MOST_JUDGES = 2000
 _ROWS_TO_SMOOTH_ON = 4000
-# These were set with `experiments.concepts`. First, each kind of block's ridge.
-_PENALTIES = {"terms": 4.0, "dense": 2.0, "embedding": 2.0, "scores": 1.0}
+# These were set with `experiments.concepts`. First, each kind of block's ridges.
+_PENALTIES = {"terms": (4.0,), "dense": (2.0,), "embedding": (0.6, 4.0), "scores": (1.0,)}
 # For each kind of term: the weight that all such terms start with, and the precision of each.
 _PRIORS = {"model": (1.0, 2.0), "ridge": (1.0, 0.5), "names": (0.3, 2.0)}
-_BIAS_PRECISION = 0.5
+_BIAS_PRECISION = 1.0
 
 # From each fold's weight of a term, its part of the adapter's weights, and of its bias.
 LinearForm = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -150,11 +150,12 @@ def _terms(
             lambda w: (factor * w.sum() * matrix, -factor * w.sum() * (mean @ matrix)),
         )
 
-    def learned(block: int, features: Matrix) -> _Term:
+    def learned(block: int, features: Matrix, penalty: float) -> _Term:
         if block not in task.shared:
-            smoothed, penalty = task.smoothings.get(block), _PENALTIES[blocks[block].kind]
-            task.shared[block] = Ridge(features, penalty, folds.of_row, judges, smoothed)
-        ridge: Ridge = task.shared[block]
+            task.shared[block] = Axes.of(features, task.smoothings.get(block))
+        if (block, penalty) not in task.shared:
+            task.shared[block, penalty] = Ridge(task.shared[block], penalty, folds.of_row, judges)
+        ridge: Ridge = task.shared[block, penalty]
         fits = ridge.fit(outcomes)
         return _Term(
             "ridge",
@@ -169,7 +170,7 @@ def _terms(
     for number, (block, part) in enumerate(
         zip(blocks, parts_of(examples.features, blocks), strict=True)
     ):
-        yield learned(number, part)
+        yield from (learned(number, part, penalty) for penalty in _PENALTIES[block.kind])
         if (matrix := _same_classes(block, variable, task.is_alone)) is not None:
             # Scores that do not say which frequencies they contain may be on any scale.
             yield fixed(

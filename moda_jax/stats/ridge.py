@@ -35,32 +35,47 @@ class RidgeFits(NamedTuple):
     means: Float[np.ndarray, "folds k"]
 
 
+class Axes(NamedTuple):
+    """The principal axes of some rows' features: `rotated` is `(features - mean) @ directions`."""
+
+    mean: Float[np.ndarray, " features"]
+    directions: Float[np.ndarray, "features axes"]
+    rotated: Float[np.ndarray, "rows axes"]
+
+    @staticmethod
+    def of(
+        features: Float[np.ndarray, "rows features"] | csr_array,
+        smoothing: Float[np.ndarray, "features features"] | None = None,
+    ) -> Axes:
+        """`smoothing` is a linear map that dense features go through first."""
+        mean = features.sum(0, dtype=float) / cast(tuple[int, int], features.shape)[0]
+        if smoothing is None:
+            return Axes(mean, *_principal_axes(features))
+        directions, rotated = _principal_axes(features @ smoothing)
+        return Axes(mean, smoothing @ directions, rotated)
+
+
 class Ridge:
     """Fits on features that are centred, and scaled so that a typical row has length 1.
 
     Args:
-        features: Dense or sparse.
+        features: On their principal axes.
         penalty: On the squared weights, beside the summed squared errors.
         fold_of_row: From 0.
         judges: The rows that get leave-one-out predictions.
-        smoothing: A linear map that dense features go through first.
     """
 
     def __init__(
         self,
-        features: Float[np.ndarray, "rows features"] | csr_array,
+        features: Axes,
         penalty: float,
         fold_of_row: Int[np.ndarray, " rows"],
         judges: Int[np.ndarray, " judges"],
-        smoothing: Float[np.ndarray, "features features"] | None = None,
     ) -> None:
-        rows = len(fold_of_row)
-        self._mean = features.sum(0, dtype=float) / rows
-        axes, rotated = _principal_axes(features if smoothing is None else features @ smoothing)
-        axes = axes if smoothing is None else smoothing @ axes
+        self._features, rotated, rows = features, features.rotated, len(fold_of_row)
         variances = np.square(rotated).sum(0)
         shrink = (variances + penalty * variances.sum() / rows) ** -0.5
-        self._to_features, self._intercept = axes * shrink, (rows + _INTERCEPT_PENALTY) ** -0.5
+        self._shrink, self._intercept = shrink, (rows + _INTERCEPT_PENALTY) ** -0.5
         # In this basis, the fit to all the rows is `basis @ basis.T @ outcomes`.
         self._basis = np.column_stack([rotated * shrink, np.full(rows, self._intercept)])
         self._fold_of_row, self._judges = fold_of_row, judges
@@ -92,9 +107,9 @@ class Ridge:
     ) -> tuple[Float[np.ndarray, "features k"], Float[np.ndarray, " k"]]:
         """The weights and the bias of the folds' predictions, summed under these factors."""
         summed = (fits.coefficients * factors[:, None]).sum(0)
-        weights = self._to_features @ summed[:-1]
+        weights = self._features.directions @ (self._shrink[:, None] * summed[:-1])
         bias = self._intercept * summed[-1] - (fits.means * factors).sum(0)
-        return weights, bias - self._mean @ weights
+        return weights, bias - self._features.mean @ weights
 
 
 def _downdate(removed: Float[np.ndarray, "rows axes"]) -> Float[np.ndarray, "rank axes"]:

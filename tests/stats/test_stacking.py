@@ -9,7 +9,7 @@ from scipy.special import log_softmax
 from sklearn import linear_model
 
 from moda_jax.stats.neighbours import smoothing
-from moda_jax.stats.ridge import Ridge
+from moda_jax.stats.ridge import Axes, Ridge
 from moda_jax.stats.weighing import Weighing, weigh
 
 
@@ -19,7 +19,7 @@ def test_a_ridge_gives_what_refitting_would(rows, width, form):
     rng = np.random.default_rng(0)
     features = rng.poisson(1, (rows, width)) * 7.0
     outcomes, folds = rng.normal(size=(rows, 2)) + features[:, :2] / 7, np.arange(rows) % 3
-    ridge = Ridge(form(features), 2.0, folds, np.arange(5))
+    ridge = Ridge(Axes.of(form(features)), 2.0, folds, np.arange(5))
     fits = ridge.fit(outcomes)
 
     def deviations(training):
@@ -36,7 +36,7 @@ def test_a_ridge_gives_what_refitting_would(rows, width, form):
 
 
 def test_features_that_never_vary_predict_nothing():
-    ridge = Ridge(np.full((12, 3), 0.1), 1.0, np.arange(12) % 4, np.arange(12))
+    ridge = Ridge(Axes.of(np.full((12, 3), 0.1)), 1.0, np.arange(12) % 4, np.arange(12))
     assert_allclose(ridge.fit(np.eye(2)[np.arange(12) // 6]).out_of_fold, 0, atol=2e-3)
 
 
