@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from moda_jax.adapting.checks.seen import refuse_seen_texts
+from moda_jax.adapting.checks.seen import has_not_seen
 from moda_jax.adapting.outside_scores import Remarks, bundle_of_predictions, bundle_of_probabilities
 from moda_jax.adapting.stacking import STACK
 from moda_jax.bundle import Bundle
-from moda_jax.errors import ModaError
+from moda_jax.errors import ModaError, listed
 from moda_jax.instruments.linear.instrument import Linear
 from moda_jax.instruments.numbers import Numbers
 from moda_jax.instruments.stack import Lead, Member, Stack
@@ -34,6 +33,7 @@ from moda_jax.study.scheme import Scheme, filled, in_column
 from moda_jax.study.sketch import Sketch
 from moda_jax.study.variable import Categorical, Variable
 from moda_jax.text.features import WORDS_AND_PAIRS
+from moda_jax.text.selection import MIN_DOCUMENTS
 
 NO_BASE, WORDS = "none", "words"
 
@@ -122,7 +122,7 @@ def model_for(
 
     members, seen = [], []
     for name, model in given:
-        own, sketches = _members_of(name, model, len(table), labelled_texts)
+        own, sketches = _members_of(name, model, len(table), labelled_texts, sources.remarks)
         members, seen = [*members, *own], [*seen, *sketches]
     if len(given) < len(sources):
         members += _in_columns(sources, variables, cells, table)
@@ -165,7 +165,7 @@ def _lone(
 
 
 def _members_of(
-    name: str, model: Bundle, rows: int, labelled_texts: pa.Array | None
+    name: str, model: Bundle, rows: int, labelled_texts: pa.Array | None, remarks: Remarks
 ) -> tuple[list[Member], tuple[Sketch, ...]]:
     """A bundle as members, and the sketches of what they have seen.
 
@@ -176,11 +176,13 @@ def _members_of(
     if not isinstance(instrument, Stack):
         notices = tuple(filter(None, (facts.credit, facts.terms_of_use))) if facts else ()
         return [Member(name, instrument, model.variables, None, notices)], model.trained_on
-    if model.adaptation and model.adaptation.rows != rows:
-        with suppress(ModaError):
-            if labelled_texts is not None:
-                refuse_seen_texts(model.adapted_on, labelled_texts)
-            return [Member(name, instrument, model.variables, model.adapter)], model.seen
+    is_new = labelled_texts is None or has_not_seen(model.adapted_on, labelled_texts)
+    if is_new and model.adaptation and model.adaptation.rows != rows:
+        return [Member(name, instrument, model.variables, model.adapter)], model.seen
+    remarks.notes.append(
+        f"The bundle {name!r} may have learned from these very labels, to judge by the table's "
+        "size and their texts. So its members were weighed afresh, without what it had learned."
+    )
     return [each for each in instrument.members if each.name != WORDS], model.trained_on
 
 
@@ -215,7 +217,7 @@ def _in_columns(
             if is_number(text_of(table, name, "prediction_column")).all():
                 yield Member(name, Numbers.of(table, [name]))
                 continue
-            model, remarks = bundle_of_predictions(table, name, classes, no_labels)
+            model, remarks = bundle_of_predictions(table, name, classes, no_labels, MIN_DOCUMENTS)
         sources.remarks.extend(remarks)
         yield Member(name, model.instrument, (in_column(model.variable, name),))
 

@@ -65,21 +65,27 @@ def bundle_of_probabilities(
 
 
 def bundle_of_predictions(
-    table: pa.Table, name: str, classes: ClassNames, labels: Sequence[pa.Array]
+    table: pa.Table,
+    name: str,
+    classes: ClassNames,
+    labels: Sequence[pa.Array],
+    fewest_rows: int = 0,
 ) -> tuple[Bundle, Remarks]:
     """A bundle for a column of answers, and remarks on how they were read.
 
     The classes are those that coders used, and those that `classes` names. Any other answer is no
-    answer. With no labels to go by, every answer is a class unless it is a sentence.
+    answer. With no labels to go by, every answer is a class unless it is a sentence. A bundle
+    names its classes, so it can be kept from naming an answer of under `fewest_rows`.
     """
     labelled = _names_in(labels)
     rows = sum(pc.sum(pc.not_equal(each, ""), min_count=0).as_py() for each in labels)
     refuse_identifiers(labelled, rows, MOST_CLASSES, "labels", "label_column")
     answers = _counted_answers(text_of(table, name, "prediction_column"), labelled)
-    class_of = _classes_of_answers([*answers], labelled, classes, len(table))
+    common = [each for each in answers if answers[each] >= fewest_rows]
+    class_of = _classes_of_answers(common, labelled, classes, len(table))
     unpredicted = _unpredicted_classes(labelled, [*class_of.values()])
     if len(class_of) + len(unpredicted) == 1:  # The coders have met only one of two classes so far.
-        others = [each for each in answers if each not in class_of and not _is_sentence(each)]
+        others = [each for each in common if each not in class_of and not _is_sentence(each)]
         class_of |= {each: each for each in others[:1]}
     if len(class_of) + len(unpredicted) < 2:
         raise ModaError(

@@ -71,11 +71,8 @@ def separators_in(labels: Collection[str]) -> str | None:
 
 
 def _parts_codes(mark: str, labels: Collection[str]) -> bool:
-    if not any(mark in label for label in labels):
-        return False
-    lists = {
-        frozenset(map(label_key, codes_in(label, _SEPARATORS + mark) or ())) for label in labels
-    }
+    pieces = {piece for label in labels for piece in codes_in(label, _SEPARATORS) or ()}
+    lists = {frozenset(map(label_key, codes_in(piece, mark) or ())) for piece in pieces}
     for several in (each for each in lists if len(each) > 1):
         if all(any(part in other for other in lists - {several}) for part in several):
             return True

@@ -26,7 +26,7 @@ def check_classes(classes: Sequence[str], counts: Sequence[int], fix: str) -> li
 
     labels = [*zip(classes, keys, counts, strict=True)]
     for name, key, count in labels:
-        for other, other_key, other_count in labels:
+        for other, other_key, other_count in sorted(labels, key=lambda each: each[1] not in key):
             if count < other_count and _is_slip(key, other_key, is_lone=count == 1):
                 raise ModaError(
                     f"The label {name!r} looks like a slip for {other!r}, at {count:,} against "

@@ -18,6 +18,8 @@ from moda_jax.study.code_lists import NO_CODE, Code
 from moda_jax.study.draws import Draws, StatedProbabilities
 from moda_jax.study.variable import Categorical, Variable
 
+_FEWEST_SHARED = 8
+
 
 @dataclass(frozen=True)
 class Coding:
@@ -107,16 +109,16 @@ class Answers:
         return self.offered.rows[~np.all([pc.is_in(c, blanks.cast(c.type)) for c in columns], 0)]
 
     def warnings(self, labels: Sequence[Labels]) -> Iterator[str]:
-        """A table's column cannot show which rows were read and got no code."""
+        """Only Moda's own sheets show which rows were read and got no code."""
         columns = (each.variable.column for each in labels if isinstance(each.variable, Code))
-        for column in dict.fromkeys(columns) if self.blanks == "not drawn" else ():
+        for column in dict.fromkeys(columns) if self.plan is None else ():
             own = [each for each in labels if each.variable.column == column]
-            is_census = len(own[0]) == len(self.offered)
+            is_census = len(own[0]) == len(self.offered.strata)
             if not is_census and np.any([each.values != 0 for each in own], 0).all():
                 yield (
                     f"Every labelled row has a code in {column!r}. If some rows were read and left "
-                    f"empty because no code applies, every share is too high: type {NO_CODE!r} "
-                    "there."
+                    "empty or out because no code applies, every share is too high: label those "
+                    f"{NO_CODE!r}."
                 )
 
     def labels(self, variables: Sequence[Variable], seed: int) -> list[Labels]:
@@ -142,6 +144,7 @@ class Answers:
                 drawn = np.arange(len(own)) <= np.flatnonzero(own).max()
             found.append(self._labels_of(variable, by_coder[:, drawn], drawn, seed))
             self._refuse_ticks(found[-1], any_coded.sum())
+            self._refuse_lines_of_codes(found[-1])
         return found
 
     def _labels_of(
@@ -178,6 +181,21 @@ class Answers:
                 raise ModaError(
                     f"The column {variable.column!r} holds only {yes!r} and empty cells. An empty "
                     f"cell means no label, so type {no!r} where a labelled row lacks the code."
+                )
+
+    def _refuse_lines_of_codes(self, labels: Labels) -> None:
+        """Lines with one id are taken for coders, who would agree now and then."""
+        variable, coding = labels.variable, labels.coding
+        if self.plan is None and coding and isinstance(variable, Categorical):
+            is_shared = (~variable.is_blank(coding.by_coder)).sum(0) > 1
+            if (
+                is_shared.sum() >= _FEWEST_SHARED
+                and not (variable.outcomes(coding.by_coder).sum(0) > 1).any()
+            ):
+                raise ModaError(
+                    f"{is_shared.sum():,} ids have several labels in {variable.column!r}, and no "
+                    "two agree, so they are hardly several coders'. If they are codes that occur "
+                    "together, give each id one line, with ; between its codes."
                 )
 
 

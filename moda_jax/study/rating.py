@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +12,12 @@ from moda_jax.errors import ModaError, listed
 from moda_jax.io.tables.columns import is_number, numbers_of
 from moda_jax.shapes import Bool, Float
 from moda_jax.stats.probabilities import softmax
-from moda_jax.study.variable import Variable
+from moda_jax.study.variable import Mark, Variable
 
 # A scale from 0 to 10 is the longest whose points are listed.
 MOST_POINTS = 11
+# How surveys write "no answer": -1, -8, 9, 98, -99, 777 and the like.
+_MISSING_CODE, _MOST_STRAYS = r"-[1-9]|-?(?:7+|8+|9+|9+[78])", 4
 
 
 @dataclass(frozen=True)
@@ -82,8 +85,10 @@ class Rating(Variable):
         coders = (~np.isnan(by_coder)).sum(0)
         return np.nansum(by_coder, 0) / np.where(coders, coders, np.nan), coders < 0
 
-    def prediction_columns(self, probabilities: Float[np.ndarray, "rows 2"]) -> dict[str, object]:
-        return {"prediction": self.on_scale(probabilities[:, 1].astype(float))}
+    def prediction_columns(
+        self, probabilities: Float[np.ndarray, "rows 2"], mark: Mark = np.asarray
+    ) -> dict[str, object]:
+        return {"prediction": mark(self.on_scale(probabilities[:, 1:].astype(np.float32)))[:, 0]}
 
     def corrected_columns(self, outcomes: Float[np.ndarray, "rows 2"]) -> dict[str, object]:
         return {"corrected": self.on_scale(outcomes[:, 1].astype(float))}
@@ -106,21 +111,28 @@ def ratings_in(cells: pa.Array, name: str) -> Float[np.ndarray, " rows"]:
 def rating_of(name: str, cells: pa.Array) -> Rating:
     """The scale that labels span. A slip would stretch it, and move the mean, so it is refused."""
     values = ratings_in(cells, name)
-    values = np.unique(values[~np.isnan(values)])
-    fix = "give its scale in a --codebook"
+    values, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    fix = "give the scale in a --codebook"
     if len(values) < 2:
         raise ModaError(f"Every rating in {name!r} is {values[0]:g}. If that is right, {fix}.")
+    for size in range(min(_MOST_STRAYS, len(values) - 2), 0, -1):
+        for end, rest in ((np.s_[:size], values[size:]), (np.s_[-size:], values[:-size])):
+            if counts[end].sum() < counts.sum() / 2 and _are_strays(values[end], rest):
+                raise ModaError(
+                    f"The ratings in {name!r} run from {rest[0]:g} to {rest[-1]:g}, but for "
+                    f"{', '.join(f'{each:g}' for each in values[end])}. Correct a slip, and empty "
+                    f"the cells that mean no rating. If all are ratings, {fix}."
+                )
     is_whole = not (values % 1).any()
-    for end, rest in ((values[0], values[1:]), (values[-1], values[:-1])):
-        gap, span = abs(rest - end).min(), np.ptp(rest)
-        is_short = is_whole and span < MOST_POINTS
-        is_far = gap > (max(span, 2) if is_short else 3 * span) and len(rest) > 2
-        is_code = is_short and gap > 1 and end in (-99, -9, -1, 9, 99) and rest[0] >= 0
-        if is_far or is_code:
-            raise ModaError(
-                f"The ratings in {name!r} run from {rest[0]:g} to {rest[-1]:g}, but for {end:g}. "
-                f"If that is a slip, correct it. If it means no rating, empty its cells. If it is "
-                f"a rating, {fix}."
-            )
     low, high = float(values[0]), float(values[-1])
     return Rating(low, high, bool(is_whole and high - low < MOST_POINTS), name=name)
+
+
+def _are_strays(values: Float[np.ndarray, " few"], rest: Float[np.ndarray, " many"]) -> bool:
+    """Whether values at one end are far from the rest, or apart from it and codes for missing."""
+    gap, span = abs(values[:, None] - rest).min(), np.ptp(rest)
+    is_short = not (rest % 1).any() and span < MOST_POINTS
+    is_far = len(rest) > 2 and gap > (max(span, 2) if is_short else 3 * span)
+    are_codes = all(re.fullmatch(_MISSING_CODE, f"{each:g}") for each in values)
+    is_mirrored = values[0] < 0 and rest[0] < 0 and gap <= span
+    return bool(is_far or (are_codes and gap > max(span / 4, is_short) and not is_mirrored))

@@ -16,6 +16,7 @@ from moda_jax.io.tables.reading import read_table
 from moda_jax.io.tables.writing import without_formula_guards
 from moda_jax.study.labels import Labels
 from moda_jax.study.matching import as_typed, is_damaged_copy
+from moda_jax.study.scheme import check_labels
 from moda_jax.study.sheets import ROW
 
 _VARIABLE, _TEXT, RULING = "variable", "text", "ruling"
@@ -65,6 +66,9 @@ def with_rulings(
         raise ModaError("--rulings has two rulings for one row and variable. Keep one.")
     if unknown := {*keys.tolist()} - {column_key(each.variable.column) for each in labels}:
         raise ModaError(f"--rulings names the variables {listed(unknown)}, which are not measured.")
+    for key in {*keys.tolist()}:
+        variables = [each.variable for each in labels if column_key(each.variable.column) == key]
+        check_labels(variables, rulings.filter(keys == key), "the variable")
     owns = (keys == column_key(each.variable.column) for each in labels)
     return [
         _ruled(each, rows[own], rulings.filter(own)) for each, own in zip(labels, owns, strict=True)

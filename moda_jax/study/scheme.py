@@ -11,7 +11,14 @@ import pyarrow as pa
 
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError, listed
-from moda_jax.io.tables.columns import MISSING_MARKS, Names, column_key, is_number, split_names
+from moda_jax.io.tables.columns import (
+    MISSING_MARKS,
+    Names,
+    column_key,
+    has_columns,
+    is_number,
+    split_names,
+)
 from moda_jax.study.code_lists import NO_CODE, Code, codes_in, separators_in
 from moda_jax.study.codebook import CodebookLike, read_codebook
 from moda_jax.study.label_slips import check_classes
@@ -86,6 +93,15 @@ class Scheme:
             raise ModaError(f"--ratings names {listed(wrong)}, which has no scale in the codebook.")
         return Scheme(tuple(columns), tuple(ratings), defined)
 
+    def for_table(self, table: pa.Table, of_model: Sequence[Variable]) -> Scheme:
+        """A table with no column `label` may have one that is named after the model's variable."""
+        own = [each.column for each in of_model]
+        if self.columns != ("label",) or has_columns(table, self.columns) or len(own) != 1:
+            return self
+        return (
+            replace(self, columns=tuple(own)) if self.is_plain and has_columns(table, own) else self
+        )
+
     @property
     def is_plain(self) -> bool:
         """Whether it is one column, of which nothing more was said."""
@@ -105,10 +121,14 @@ class Scheme:
                     "labels, Moda can only apply one --bundle."
                 )
             if defined := [each for each in self.defined if each.column == column]:
-                check_against_codebook(defined, labels)
+                check_labels(defined, labels, "the codebook")
                 found += defined
             elif column in self.ratings:
-                found.append(rating_of(column, labels))
+                found.append(rating := rating_of(column, labels))
+                self.remarks.append(
+                    f"The scale of {column!r} is taken from its labels: {rating.low:g} to "
+                    f"{rating.high:g}. Check that neither end stands for no rating."
+                )
             else:
                 found += self._in_labels(column, labels, known)
         names = Counter(column_key(each.name) for each in found)
@@ -144,7 +164,14 @@ class Scheme:
                     f"--ratings={column}."
                 )
         if separators := separators_in(distinct):
-            lists = (codes_in(each, separators) or () for each in labels.to_pylist())
+            lists = [codes_in(each, separators) or () for each in labels.to_pylist()]
+            several = [n for n, each in enumerate(lists) if len(each) > 1]
+            if len(several) == 1 and all(lists):
+                raise ModaError(
+                    f"Of the labels in {column!r}, only {listed(labels.take(several).to_pylist())} "
+                    "lists several. If each row has one class, correct it. If codes can occur "
+                    "together, list them below `codes:` in a --codebook."
+                )
             codes = self._classes(column, pa.array([code for each in lists for code in each]))
             yield from (Code(name=name, listed_in=column, separators=separators) for name in codes)
         elif keys <= {*YES, *NO}:
@@ -183,8 +210,8 @@ def filled(columns: Sequence[pa.Array]) -> pa.Array:
     return cells.filter(pc.invert(pc.is_in(pc.utf8_trim_whitespace(cells), empty)))
 
 
-def check_against_codebook(variables: Sequence[Variable], labels: pa.Array) -> None:
-    """Refuse labels that a codebook does not have. The `variables` are those of one column."""
+def check_labels(variables: Sequence[Variable], labels: pa.Array, source: str) -> None:
+    """Refuse labels that one column's `variables` lack. `source` says where those come from."""
     first, unknown, allowed = variables[0], [], variables[0].choices
     if isinstance(first, Code):
         allowed = [*(each.name for each in variables), NO_CODE]
@@ -197,8 +224,8 @@ def check_against_codebook(variables: Sequence[Variable], labels: pa.Array) -> N
         unknown = error.labels
     if unknown:
         raise ModaError(
-            f"The labels {listed(unknown, 5)} in {first.column!r} are not in the codebook, which "
-            f"has {listed(allowed)}. Correct the labels, or the codebook."
+            f"The labels {listed(unknown, 5)} in {first.column!r} are not in {source}, which "
+            f"has {listed(allowed)}. Correct them."
         )
 
 

@@ -73,15 +73,16 @@ def _votes(
 def marked(
     probabilities: Float[np.ndarray, "rows classes"], agreements: Int[np.ndarray, " rows"]
 ) -> Float[np.ndarray, "rows classes"]:
-    """Write each row's agreement with a sketch into the last two bits of its probabilities.
+    """Write each row's agreement with a sketch into the last two bits of its predicted numbers.
 
     Scores in a table have left their bundle behind. The marks let `adapt` notice all the same that
     its labelled rows were seen. They move a probability by less than 4 parts in 10 million.
     """
     bits = probabilities.astype(np.float32).view(np.uint32)
-    below_one = np.minimum(bits, np.float32(1).view(np.uint32) - 1)
+    # A whole number, such as a probability of 1 or the top of a scale, must not grow.
+    inside = bits - (bits.view(np.float32) % 1 == 0)
     marks = np.maximum(agreements - 1, 0).astype(np.uint32)[:, None]
-    return np.where(bits, below_one >> 2 << 2 | marks, 0).astype(np.uint32).view(np.float32)
+    return np.where(bits, inside >> 2 << 2 | marks, 0).astype(np.uint32).view(np.float32)
 
 
 def marks_in(probabilities: Float[np.ndarray, " rows"]) -> Int[np.ndarray, " rows"]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,8 @@ from moda_jax.shapes import Bool, Float, Int, Shaped
 from moda_jax.stats.probabilities import softmax
 from moda_jax.study.label_cells import LabelType
 from moda_jax.study.names import BLANK, label_key, typed_classes, unlisted
+
+Mark = Callable[[np.ndarray], np.ndarray]
 
 # The spellings of a yes/no variable's two classes, in pairs.
 YES, NO = ("1", "yes", "true", "y"), ("0", "no", "false", "n")
@@ -76,8 +78,9 @@ class Variable(ABC):
 
     @abstractmethod
     def prediction_columns(
-        self, probabilities: Float[np.ndarray, "rows classes"]
-    ) -> dict[str, object]: ...
+        self, probabilities: Float[np.ndarray, "rows classes"], mark: Mark = np.asarray
+    ) -> dict[str, object]:
+        """What `predict` adds to a table. Its columns of numbers go through `mark`."""
 
     @abstractmethod
     def corrected_columns(self, outcomes: Float[np.ndarray, "rows classes"]) -> dict[str, object]:
@@ -161,10 +164,10 @@ class Categorical(Variable):
         return majority(self.outcomes(by_coder).sum(0).astype(int), seed)
 
     def prediction_columns(
-        self, probabilities: Float[np.ndarray, "rows classes"]
+        self, probabilities: Float[np.ndarray, "rows classes"], mark: Mark = np.asarray
     ) -> dict[str, object]:
         """`prediction`, and `p_<class>` for each class."""
-        typed = typed_classes(self.classes, self.label_type)
+        typed, probabilities = typed_classes(self.classes, self.label_type), mark(probabilities)
         columns = {f"p_{name}": probabilities[:, k] for k, name in enumerate(self.classes)}
         return {"prediction": typed.take(self.predicted(probabilities)), **columns}
 

@@ -164,9 +164,8 @@ def adapt(
     sources = Sources(
         bundles, split_names(score_columns), split_names(prediction_column), base, classes
     )
-    scheme = Scheme.of(
-        label_column, ratings, codebook, bundles[0].bundle.variables if bundles else ()
-    )
+    of_model = bundles[0].bundle.variables if bundles else ()
+    scheme = Scheme.of(label_column, ratings, codebook, of_model)
 
     wanted = [*sources.columns(text_columns), *scheme.columns]
     table = read_table(
@@ -177,6 +176,7 @@ def adapt(
     if is_sample(table):
         raise ModaError("This is a sample. Give it as --labels, and the whole table as --data.")
     groups = grouped_by(table, split_names(by)) if by else None
+    scheme = scheme.for_table(table, of_model) if labels is None else scheme
     columns = (text_columns, scheme.columns, id_column, probability_column)
     answers = read_answers(aligned(labels, data), table, *columns, encoding)
     extra = (

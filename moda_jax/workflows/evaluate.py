@@ -100,10 +100,11 @@ def evaluate(
             f"The models' classes differ: {listed(first.classes)} against "
             f"{listed(second.classes)}. Rename them with --classes or --against_classes."
         )
-    columns = Scheme.of(label_column, None, None, first.variables).columns
-    chosen = _variables_in(first, columns)
-    wanted = [*first.instrument.columns(text_columns), *columns, probability_column]
+    scheme = Scheme.of(label_column, None, None, first.variables)
+    wanted = [*first.instrument.columns(text_columns), *scheme.columns, probability_column]
     table = read_table(as_file(data, sheet, encoding), wanted)
+    columns = scheme.for_table(table, first.variables).columns
+    chosen = _variables_in(first, columns)
     if labels is not None and len(columns) > 1:
         raise ModaError("Give the labels of several variables as columns of the table.")
     cells = {name: cells_of(table, aligned(labels, data), name, "label_column") for name in columns}

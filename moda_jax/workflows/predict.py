@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from moda_jax.bundle import Bundle
@@ -86,16 +88,15 @@ def scored(
     ties: list[int] = []
 
     def score(batch: pa.Table) -> pa.Table:
-        inputs, columns, marks = instrument.inputs(batch, text_columns), [], None
+        inputs, columns, mark = instrument.inputs(batch, text_columns), [], np.asarray
         reading = instrument.read(inputs)
         if model.seen and (texts := instrument.texts(inputs)) is not None:
-            marks = model.seen[-1].agreements(text_keys(reading.words or tokenize(texts, "web")))
+            keys = text_keys(reading.words or tokenize(texts, "web"))
+            mark = partial(marked, agreements=model.seen[-1].agreements(keys))
         for variable, logits in model.logits_by_variable(reading):
-            probabilities = variable.expected(logits)
             if isinstance(variable, Categorical):
                 ties.append(int(((logits == logits.max(1, keepdims=True)).sum(1) > 1).sum()))
-                probabilities = probabilities if marks is None else marked(probabilities, marks)
-            columns.append(variable.prediction_columns(probabilities))
+            columns.append(variable.prediction_columns(variable.expected(logits), mark))
         return with_columns(batch, named_columns(variables, columns))
 
     def with_remark(results: Iterable[pa.Table]) -> Iterator[pa.Table]:

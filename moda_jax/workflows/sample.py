@@ -45,7 +45,6 @@ from moda_jax.study.sheets import (
     read_samples,
     read_sheet,
     sample_table,
-    typed_labels,
 )
 from moda_jax.study.variable import Variable
 from moda_jax.workflows.load import BundleLike, load
@@ -171,7 +170,10 @@ def sample(
     if extend is not None:
         sheets = [read_sheet(as_file(extend, encoding=encoding), [*choices])]
         if not any(has_columns(sheets[0], [name]) for name in choices):
-            typed_labels(sheets[0], next(iter(choices)))  # This says which columns it has.
+            raise ModaError(
+                f"The sample to extend has no column {listed(choices, 5)}, but "
+                f"{listed(sheets[0].column_names)}. Give its --codebook or --label_column again."
+            )
         earlier = read_samples(sheets, table, text_columns, [*choices], id_column)
         plan, held = earlier.plan, len(earlier.draws)
         if by and by != plan.by:

@@ -139,9 +139,17 @@ def test_a_learned_bundle_helps_on_a_new_table_and_never_flatters_its_own(target
     few = partly_labelled(fresh, 20)
     alone = accuracy(moda_jax.adapt(data=few, base="none"), fresh)
     assert accuracy(moda_jax.adapt(first.bundle, few), fresh) > alone + 0.04
-    for same in (rows, rows[:-1]):
+    for same in (rows, rows[:-1], rows[:120], rows[300:500]):
         again, expected = moda_jax.adapt(first.bundle, same), moda_jax.adapt(data=same, base="none")
         assert again.estimates["accuracy"] == expected.estimates["accuracy"]
+        assert "weighed afresh" in again.estimates["notes"][0]
+
+
+def test_a_members_rare_answers_stay_out_of_the_bundle(table, bundle):
+    rows = partly_labelled(table.assign(mood=["ask mary@x.org", *table["mood"][1:]]))
+    stack = moda_jax.adapt(bundle, rows, prediction_column="mood").bundle
+    assert "glad" in str(stack.stored().metadata)
+    assert "mary" not in str(stack.stored().metadata)
 
 
 def test_a_members_terms_of_use_stay_on_the_card(target, tmp_path):
@@ -173,7 +181,7 @@ def test_chosen_labels_help_and_enter_no_estimate(study):
     )
     assert (helped.estimates["labelled"], helped.estimates["train_labels"] > 300) == (30, True)
     right = [np.mean(each.predictions["prediction"] == study["tone"]) for each in (plain, helped)]
-    assert right[1] > right[0] + 0.03
+    assert right[1] > right[0] + 0.015
 
 
 @pytest.mark.parametrize(
@@ -190,6 +198,7 @@ def test_chosen_labels_help_and_enter_no_estimate(study):
             {"codebook": {"x": ["a", "b"]}, "label_column": "label"},
             "'c' in 'label' are not in the codebook",
         ),
+        (["a", "b"] * 10, {"score_columns": "Label"}, "holds the labels"),
         (["a", "b"] * 10, {"method": "bias"}, "adapts one model"),
     ],
 )

@@ -85,15 +85,13 @@ def test_a_producer_trains_on_ratings_and_a_consumer_brings_the_mean(study, tmp_
     source = source.assign(domain=np.where(source["stars"] + source.index % 3 > 4, "kind", "stern"))
     moda_jax.save(moda_jax.train(source, ratings="stars"), tmp_path)
     assert "held-out correlation" in (tmp_path / "README.md").read_text()
-    measured = moda_jax.evaluate(tmp_path, study, label_column="stars")
+    measured = moda_jax.evaluate(tmp_path, study)
     predicted = moda_jax.predict(tmp_path, study)["prediction"]
     assert measured["correlation"]["estimate"] == pytest.approx(predicted.corr(study["stars"]))
     assert measured["correlation"]["low"] > 0.8
     stern = study.assign(stars=np.maximum(study["stars"] - 1, 1))
     for method in ("bias", "auto"):
-        result = moda_jax.adapt(
-            tmp_path, with_labels(stern, "stars"), ratings="stars", method=method
-        )
+        result = moda_jax.adapt(tmp_path, with_labels(stern, "stars"), method=method)
         errors = {
             name: each["error"]["estimate"] for name, each in result.estimates["metrics"].items()
         }
@@ -118,6 +116,55 @@ def test_a_slip_in_a_rating_is_refused(study, cell, options, message):
     sheet.at[3, "stars"] = cell
     with pytest.raises(ModaError, match=message):
         adapt(study[["text"]], sheet, ratings="stars", **options)
+
+
+@pytest.mark.parametrize("codes", [(8, 9), (98, 99), (-8, -9), (-1, -1)])
+@pytest.mark.parametrize("noise", [0, 0.2])
+def test_codes_for_no_rating_are_refused_on_any_scale(study, codes, noise):
+    sheet = filled_in(study, "stars")
+    sheet["stars"] = sheet["stars"] + noise * np.random.default_rng(0).random(250)
+    sheet.loc[:9, "stars"] = codes * 5
+    with pytest.raises(ModaError, match="mean no rating"):
+        adapt(study[["text"]], sheet, ratings="stars")
+
+
+@pytest.mark.parametrize(
+    ("columns", "member"),
+    [
+        ("attack,immigration", {"score_columns": "attack_p_1,immigration_p_1"}),
+        ("attack,immigration", {"prediction_column": "attack_prediction"}),
+        ("stars", {"prediction_column": "prediction", "ratings": "stars"}),
+    ],
+)
+def test_predictions_from_these_very_labels_are_refused(study, columns, member, tmp_path):
+    table, sheet = study[["text"]], filled_in(study, columns)
+    first = adapt(table, sheet, label_column=columns, ratings=member.get("ratings"))
+    moda_jax.save(moda_jax.predict(first.bundle, table), tmp_path / "scored.csv")
+    with pytest.raises(ModaError, match="carry the marks"):
+        adapt(tmp_path / "scored.csv", sheet, label_column=columns, **member)
+    assert adapt(first.predictions, sheet, label_column=columns, **member).estimates["rows"] == 1200
+
+
+@pytest.mark.parametrize(
+    ("stray", "message"),
+    [("calm/harsh", "only 'calm/harsh' lists several"), ("calm;", "slip for 'calm'")],
+)
+def test_one_stray_cell_does_not_change_the_kind_of_variable(study, stray, message):
+    sheet = filled_in(study, "tone")
+    sheet.at[5, "tone"] = stray
+    with pytest.raises(ModaError, match=message):
+        adapt(study[["text"]], sheet, label_column="tone")
+
+
+def test_codes_in_a_file_of_ids(study):
+    table = study.rename_axis("id").reset_index()
+    coded = table[["id", "codes"]].sample(300, random_state=0).query("codes != 'none'")
+    options = {"id_column": "id", "label_column": "codes", "assume_random": True}
+    found = adapt(table[["id", "text"]], coded, **options).estimates
+    assert "every share is too high" in found["warnings"][0]
+    lines = coded.assign(codes=coded["codes"].str.split(";")).explode("codes")
+    with pytest.raises(ModaError, match="give each id one line"):
+        adapt(table[["id", "text"]], lines, **options)
 
 
 def test_several_variables_share_one_pass_one_result_and_one_bundle(
@@ -180,6 +227,9 @@ def test_a_list_never_becomes_a_class_in_training(study):
 def test_a_class_may_have_a_comma_in_its_name(study):
     rows = with_labels(study.replace({"calm": "Law, crime", "harsh": "Health & care"}), "tone")
     assert len(adapt(rows, label_column="tone").estimates["shares"]) == 3
+    named = study["codes"].str.replace("attack", "A & b").str.replace("immigration", "C & b")
+    found = adapt(study[["text"]], filled_in(study.assign(label=named), "label")).estimates
+    assert [*found["variables"]] == ["A & b", "C & b"]
 
 
 def test_an_empty_cell_is_never_quietly_a_no(study):
@@ -254,6 +304,8 @@ def test_rulings_settle_the_disagreements(study, moda):
         found["agreement"]["ties"] == 0 < found["agreement"]["rulings"] for found, _ in pairs
     )
 
+    disputed.assign(ruling="atack").query("variable == 'codes'").to_csv("slip.csv", index=False)
+    assert "'atack'" in moda(f"{command} --labels=a.csv,b.csv --rulings=slip.csv --out=x").err
     study[["text"]][::-1].to_csv("mine.csv", index=False)
     assert (
         "order that it had"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +32,8 @@ _FIX = (
     "Use a model that was trained without them: `adapt` learns from the labels itself, out of "
     "fold. Or take the model's training rows out of the table, and label a new sample of the rest."
 )
+# Seen texts raise a sketch's z-score by this much, times the root of their number.
+_Z_PER_TEXT, _Z_OF_SAFETY, _Z_OF_DOUBT = 0.84, 2.8, 1.645
 _LEAST_SHARE_ALIKE = 0.99
 _SHARE_IN_DOUBT = 0.25
 
@@ -49,6 +53,17 @@ def refuse_seen_texts(sketches: Sequence[Sketch], texts: pa.Array, fix: str = _F
         )
 
 
+def has_not_seen(sketches: Sequence[Sketch], texts: pa.Array) -> bool:
+    """The converse of `refuse_seen_texts`: whether the sketches show that these texts are new.
+
+    It says no to 1 new set in 20, and to more if there are few texts, so that it hardly ever says
+    yes to a set that was seen.
+    """
+    keys = np.unique(keys_of_texts(texts))
+    z = min(_Z_OF_DOUBT, _Z_PER_TEXT * len(keys) ** 0.5 - _Z_OF_SAFETY)
+    return all(sketch.p_value(keys) > NormalDist().cdf(-z) for sketch in sketches)
+
+
 def refuse_seen_scores(model: Bundle, reviewed: Reviewed, table: pa.Table, draws: Draws) -> None:
     """A model also shows what it saw by scoring those rows unlike the rest.
 
@@ -63,10 +78,12 @@ def refuse_seen_scores(model: Bundle, reviewed: Reviewed, table: pa.Table, draws
         scored = [
             (own, reviewed.by_members[:, s]) for (own, _), s in zip(owners, spans, strict=True)
         ]
+        rows = take_rows(table, reviewed.compared)
         for own in (each.instrument for each in model.instrument.members):
             if isinstance(own, Numbers):  # Each column is checked like the log-odds of two classes.
-                values = own.read(own.inputs(take_rows(table, reviewed.compared), ())).features
-                scored += [(own, np.outer(each, [-1, 1])) for each in np.asarray(values).T]
+                values = np.asarray(own.read(own.inputs(rows, ())).features)
+                pairs = zip(own.names, values.T, strict=True)
+                scored += [(Columns((name,)), np.outer(each, [-1, 1])) for name, each in pairs]
     for instrument, logits in scored:
         p_values = _signs_of_having_seen(instrument, logits, reviewed.compared, table, draws)
         for sign, p in p_values.items():
@@ -112,9 +129,10 @@ def _is_out_of_fold(table: pa.Table, name: str) -> bool:
     """
     names, key = [*map(column_key, table.column_names)], column_key(name)
     following = names[names.index(key) :]
-    is_added = key == "prediction" or key.startswith("p_")
-    return (
-        is_added and "labelled" in following and any(n.startswith("corrected_") for n in following)
+    added = re.fullmatch("(.+_)??(?:prediction|p_.+)", key)
+    start = added and (added[1] or "")
+    return f"{start}labelled" in following and any(
+        n.startswith(f"{start}corrected") for n in following
     )
 
 
@@ -122,7 +140,12 @@ def _scores_behind(
     instrument: Columns, logits: Float[np.ndarray, "compared classes"], rows: pa.Table
 ) -> Float[np.ndarray, " compared"] | None:
     """A column of the instrument's probabilities, or of those that its answers were taken from."""
-    names = [f"p_{each}" for each in instrument.answers] if instrument.answers else instrument.names
+    names, start = instrument.names, column_key(instrument.names[0]).removesuffix("prediction")
+    beside = [name for name in rows.column_names if column_key(name).startswith(f"{start}p_")]
+    if instrument.answers:
+        names = [f"{start * bool(beside)}p_{each}" for each in instrument.answers]
+    elif len(names) == 1 and beside:  # Classes that are numbers, and were read as such.
+        names = beside
     if not has_columns(rows, names):
         return None
     if not all(is_number(text_of(rows, name)).all() for name in names):
