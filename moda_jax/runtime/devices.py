@@ -74,9 +74,15 @@ def precision() -> Precision:
 
 
 def spread(arrays: Any, devices: Sequence[Any], axis: int | None) -> Any:
-    """Split arrays over devices along `axis`, or copy them to each. Every host gives the whole."""
+    """Split arrays over devices along `axis`, or copy them to each. Every host gives the whole.
+
+    On one host, an array that is in place already is not copied again.
+    """
     parts = () if axis is None else (*[None] * axis, "rows")
     sharding = NamedSharding(Mesh(np.array(devices), ("rows",)), PartitionSpec(*parts))
+    if sharding.is_fully_addressable:
+        return jax.device_put(arrays, sharding)
+    # Across hosts, `device_put` would gather every host's copy to compare them.
     return jax.tree.map(
         lambda array: jax.make_array_from_callback(array.shape, sharding, array.__getitem__),
         jax.tree.map(np.asarray, arrays),

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.files import PathLike
@@ -112,7 +111,7 @@ def map_batches(
     count, program = jax.local_device_count(), None
     store = None if checkpoints is None else Checkpoints(checkpoints)
     first, waiting = jax.process_index() * count, iter(batches)
-    shared = on_local_devices(shared)
+    shared = devices.spread(shared, jax.local_devices(), None)
 
     def start(turn: list[PyTree]) -> _Turn:
         nonlocal program
@@ -148,12 +147,6 @@ def map_batches(
     turns = iter(lambda: list(islice(waiting, jax.device_count())), [])
     for turn in devices.one_ahead(map(start, turns)):
         yield from finish(turn)
-
-
-def on_local_devices(tree: PyTree) -> PyTree:
-    """A copy on each of this host's devices. One that is there already is not copied again."""
-    mesh = Mesh(np.array(jax.local_devices()), ("devices",))
-    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec()))
 
 
 def _parallel(function: Callable[..., PyTree], shared: PyTree, *by_device: PyTree) -> PyTree:

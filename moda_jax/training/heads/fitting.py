@@ -14,7 +14,7 @@ from scipy.sparse import issparse
 
 from moda_jax.models.linear import LinearFit
 from moda_jax.runtime import devices
-from moda_jax.runtime.grid import map_batches, on_local_devices
+from moda_jax.runtime.grid import map_batches
 from moda_jax.runtime.progress import track
 from moda_jax.runtime.threads import ordered_map
 from moda_jax.shapes import Array, Float
@@ -58,8 +58,8 @@ class Fitter:
         self.corpus, self._on_host = corpus, isinstance(matrix, BlockMatrix)
         # A held-out domain gets its true frequencies, as a consumer's labels would nearly give.
         frequencies = smoothed_shares(corpus.label_counts()).astype(np.float32)
-        place = jax.device_put if self._on_host else on_local_devices
-        self._shared = place((matrix, corpus.labels, corpus.domains, frequencies))
+        shared, local = (matrix, corpus.labels, corpus.domains, frequencies), jax.local_devices()
+        self._shared = devices.spread(shared, local[:1] if self._on_host else local, None)
         self._widths: dict[Technique | None, int] = {}
         self._sizes = len(corpus.classes), len(corpus.domain_names)
         self._ridge_factors = ridge_factors or (lambda _: np.ones(matrix.shape[1]))
