@@ -104,6 +104,9 @@ def minimise(
 
     slope_at = jax.grad(lambda outputs: loss(outputs).sum())
 
+    def objective(params: Params, outputs: Array) -> Float[Array, " problems"]:
+        return loss(outputs) + _total(_penalty, params, l1, l2)
+
     def step(state: _State[Params]) -> _State[Params]:
         momentum = state.streak / (state.streak + 3)
         ahead, outputs_ahead = jax.tree.map(
@@ -141,6 +144,15 @@ def minimise(
             # rises by at most `bend - gain`, and a short step that bends this little lowers it.
             gain = -_total(_first_order_change, params, ahead, gradient, l1, l2)
             accepted &= bend <= jnp.minimum(_OVERSHOOT * gain, gain + _LARGEST_RISE)
+            # Momentum can feed such rises for ever, in a cycle that `uphill` does not see. The
+            # objective is slow to compute, so it is checked only after a step that may have risen.
+            is_suspect = accepted & (bend > gain)
+            rise = jax.lax.cond(
+                is_suspect.any(),
+                lambda: objective(params, outputs) - objective(state.params, state.outputs),
+                lambda: jnp.zeros_like(bend),
+            )
+            uphill = jnp.maximum(uphill, is_suspect * rise)
         stiffness = state.stiffness * jnp.where(accepted, 1 / _STEP_GROWTH, _OVERSHOOT)
         moved = jax.tree.map(
             lambda new, old: jnp.where(accepted, new, old),
@@ -163,12 +175,9 @@ def minimise(
         return jnp.any(~state.converged & (state.steps < max_steps) & ~jnp.isnan(state.stiffness))
 
     end = jax.lax.while_loop(goes_on, step, start)
-    penalty = _total(
-        lambda at, l1, l2: jnp.where(at == 0, 0, l1 * abs(at) + l2 * at**2 / 2), end.params, l1, l2
-    )
     # No step is accepted on NaN, so the parameters would pass for a fit of all zeros.
     found = nan_unless(
-        ~jnp.isnan(end.stiffness), (end.params, end.outputs, loss(end.outputs) + penalty)
+        ~jnp.isnan(end.stiffness), (end.params, end.outputs, objective(end.params, end.outputs))
     )
     return Solution(*found, end.steps, end.converged)
 
@@ -198,6 +207,10 @@ def _proximal_step(
     plain = shrunk(pull)
     slope = 1 + jnp.where(plain == 0, 0, stiff**2 / scale).sum(0)
     return shrunk(pull - stiff * (stiff * (plain - at)).sum(0) / slope)
+
+
+def _penalty(at: Array, l1: Array, l2: Array) -> Array:
+    return jnp.where(at == 0, 0, l1 * abs(at) + l2 * at**2 / 2)
 
 
 def _first_order_change(new: Array, at: Array, gradient: Array, l1: Array, l2: Array) -> Array:

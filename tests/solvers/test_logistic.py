@@ -161,3 +161,14 @@ def test_long_and_short_documents_together_never_make_it_diverge(seed):
     )
     assert fit.converged.all()
     assert fit.objective.max() < np.log(2)
+
+
+def test_momentum_does_not_cycle_where_rare_words_fit_noisy_labels():
+    rng, words = np.random.default_rng(1), np.arange(1500)
+    y = rng.integers(0, 19, 1000)
+    rates = 0.095 * (words % 19 == y[:, None]) * (words < 380) + 3 / (words + 1)
+    rates = rates * rng.uniform(0.25, 1.8, (1000, 1))
+    x = SparseMatrix.from_scipy(csr_array(1.0 * (rng.random(rates.shape) < rates)))
+    y = np.where(rng.random(1000) < 1 / 3, rng.integers(0, 19, 1000), y)
+    fit = fit_logistic(x, y, 19, l1=np.array([1e-5, 4e-5]), tolerance=1e-6, max_steps=400)
+    assert fit.converged.all()
