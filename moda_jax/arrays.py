@@ -6,6 +6,8 @@ such a mistake into NaN, which no result can hide.
 
 from __future__ import annotations
 
+from collections.abc import Generator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import jax
@@ -14,6 +16,16 @@ import jax.numpy as jnp
 from moda_jax.shapes import Array, ArrayLike, Bool, Float, Int, PyTree
 
 Tree = TypeVar("Tree")
+
+
+@contextmanager
+def exact_products() -> Generator[None]:
+    """A context, or a decorator, in which products keep float32's digits.
+
+    By default a GPU rounds their operands to 10 bits, and a TPU to 7.
+    """
+    with jax.default_matmul_precision("highest"):
+        yield
 
 
 def widened(values: ArrayLike) -> Float[Array, "*shape"]:

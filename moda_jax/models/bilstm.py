@@ -107,7 +107,7 @@ def _forward(
 ) -> tuple[Float[Array, "length rows hidden"], tuple[Array, ...]]:
     def step(carry: Pair, now: Pair) -> tuple[Pair, tuple[Array, ...]]:
         state, cell = (now[1] * part for part in carry)
-        gates = _activated(now[0] + state @ recurrent)
+        gates = _activated(now[0] + jnp.matmul(state, recurrent, precision="highest"))
         write, forget, content, read = jnp.split(gates, 4, -1)
         cell = forget * cell + write * content
         state = read * jnp.tanh(cell)
@@ -138,7 +138,8 @@ def _backward(
         to_state = carry[0] + cotangent
         to_cell = carry[1] + to_state * cell_slope
         to_gates = jnp.concatenate([to_cell, to_cell, to_cell, to_state], -1) * slopes
-        return (goes_on * (to_gates @ transposed), to_cell * kept), to_gates
+        to_previous = jnp.matmul(to_gates, transposed, precision="highest")
+        return (goes_on * to_previous, to_cell * kept), to_gates
 
     zeros = jnp.zeros_like(states[0])
     known = (

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from moda_jax.arrays import rows_at
+from moda_jax.arrays import exact_products, rows_at
 from moda_jax.models.linear import HeadKind
 from moda_jax.shapes import Array, ArrayLike, Bool, Float, Int
 from moda_jax.sparse import SparseMatrix
@@ -99,6 +99,7 @@ class Head(nn.Module):
         super().__post_init__()
 
     @nn.compact
+    @exact_products()
     def __call__(
         self,
         features: Float[Array, "rows features"] | SparseMatrix | CentredMatrix,
@@ -154,6 +155,7 @@ class Head(nn.Module):
         """
         return 0.0
 
+    @exact_products()
     def training_step(
         self, rows: Rows, frequencies: Float[Array, "domains classes"], reversal: ArrayLike = 1.0
     ) -> tuple[HeadOutput, Float[ArrayLike, ""]]:
@@ -185,6 +187,7 @@ class Head(nn.Module):
         return features @ (reverse_gradient(shared, reversal) @ last) + intercept
 
 
+@exact_products()
 def reduced_logits(
     kind: HeadKind, output: HeadOutput, features: Any, domains: Array, frequencies: Array
 ) -> Float[Array, "rows classes"]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from moda_jax.arrays import nan_unless, whole_numbers, widened
+from moda_jax.arrays import exact_products, nan_unless, whole_numbers, widened
 from moda_jax.shapes import Array, Bool, Float, Int
 
 
@@ -115,5 +115,6 @@ def max_pool(
     wins = states == jax.vmap(lambda values, numbers: values[numbers])(greatest, segments)
     members = membership(segments, slots).astype(states.dtype)
     winners = jnp.where(wins | (jnp.isnan(states) & (segments >= 0)[..., None]), states, 0)
-    totals = jnp.matmul(members, winners, precision="highest")
-    return checked(totals / jnp.maximum(members @ wins.astype(states.dtype), 1), segments)
+    with exact_products():
+        totals, counts = members @ winners, members @ wins.astype(states.dtype)
+    return checked(totals / jnp.maximum(counts, 1), segments)

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
-from moda_jax.arrays import nan_unless, widened
+from moda_jax.arrays import exact_products, nan_unless, widened
 from moda_jax.shapes import Array, Bool, Float
 from moda_jax.solvers.svd import singular_vectors
 
@@ -45,7 +45,7 @@ class Projection(NamedTuple):
 
     @jax.jit
     def __call__(self, rows: Rows) -> Float[Array, "rows components"]:
-        with jax.default_matmul_precision("highest"):
+        with exact_products():
             inputs = jnp.asarray(rows) - self.centre
             if self.landmarks is not None and self.gamma is not None:
                 inputs = jnp.exp(-self.gamma * _squared_distances(inputs, self.landmarks))
@@ -99,7 +99,7 @@ def fit_kcca(
     shares /= shares.sum()
     chosen = jnp.argsort(jax.random.uniform(key, (count,)) + (shares == 0))[:landmarks]
 
-    with jax.default_matmul_precision("highest"):  # A GPU's default keeps ten bits.
+    with exact_products():
         one, other = (_view(rows, shares, chosen, kernel, ridge) for rows in (first, second))
         cross = one.features.T @ other.features
         half_whitened = solve_triangular(one.factor, cross, lower=True)

@@ -133,7 +133,7 @@ def fit_logistic(
         return jnp.concatenate([-values / 2, values / 2], -2) if outputs == 1 else values
 
     weights, intercept = solution.params
-    intercept -= absorbs_mean * jnp.tensordot(mean, weights, 1)
+    intercept -= absorbs_mean * jnp.tensordot(mean, weights, 1, precision="highest")
     return LinearFit(
         per_class(weights), per_class(intercept), per_class(solution.outputs), *solution[2:]
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax
 import numpy as np
 
-from moda_jax.arrays import widened
+from moda_jax.arrays import exact_products, widened
 from moda_jax.shapes import Array, Float
 from moda_jax.solvers.svd import singular_vectors
 
@@ -25,6 +25,6 @@ def fit_rotation(
     >>> abs(turn).round(3).tolist()
     [[0.0, 1.0]]
     """
-    with jax.default_matmul_precision("highest"):  # A GPU's default keeps ten bits.
+    with exact_products():
         left, right = singular_vectors(widened(source).T @ widened(target))
         return left @ right.T

@@ -5,6 +5,7 @@ from __future__ import annotations
 import jax
 import jax.numpy as jnp
 
+from moda_jax.arrays import exact_products
 from moda_jax.shapes import Array, Float
 
 
@@ -22,6 +23,7 @@ def singular_vectors(
 
 
 @singular_vectors.defjvp
+@exact_products()
 def _derivative(
     primals: tuple[Array], tangents: tuple[Array]
 ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -14,6 +15,10 @@ from numpy.testing import assert_allclose
 DEVICES = 8
 GRIDS = [4, 8, 13, 100]
 TECHNIQUES = [("dsbias", True), ("gr", False)]
+FAULTS = {
+    "waits for the host": "callback",
+    "multiplies float32 in fewer bits": r"dot_general(?!.*HIGHEST).*xf32>\) ->",
+}
 
 
 def record_programs():
@@ -32,7 +37,9 @@ def record_programs():
                 whole = compiled if transformation is original else original(compiled)
                 exported = jax.export.export(whole, platforms=["cuda", "tpu"])
                 text = exported(*arguments, **keywords).mlir_module()
-                lowered.setdefault(named.__name__, []).append("callback" in text)
+                lowered.setdefault(named.__name__, []).extend(
+                    fault for fault, pattern in FAULTS.items() if re.search(pattern, text)
+                )
 
         @functools.wraps(function)
         def call(*arguments, **keywords):
@@ -139,7 +146,8 @@ def test_devices_are_kept_busy_by_programs_that_need_no_host(found):
 
     programs = {"take_steps", "apply_flat", "_if_wanted", "fit_adapters", "lsa", "fit_kcca"}
     assert programs | {"fit_rotation"} <= {*found["lowered"]}
-    assert [name for name, callbacks in found["lowered"].items() if any(callbacks)] == []
+    faults = {(name, fault) for name, faults in found["lowered"].items() for fault in faults}
+    assert not faults
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from moda_jax.arrays import nan_unless
+from moda_jax.arrays import exact_products, nan_unless
 from moda_jax.instruments.heads import Heads
 from moda_jax.instruments.networks.network import Network, Params, apply_flat
 from moda_jax.models.head import is_reducible
@@ -141,6 +141,7 @@ _outputs = jax.jit(partial(apply_flat, method="outputs"), static_argnums=0)
 
 
 @partial(jax.jit, static_argnums=0)
+@exact_products()
 def _logits(classifier: Classifier, params: Params, *inputs: Any) -> Array:
     output = _outputs(classifier, params, *inputs)[-1]
     return nan_unless(is_reducible(classifier.head.kind, output, *inputs), output.logits)
