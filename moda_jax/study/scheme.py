@@ -144,11 +144,7 @@ class Scheme:
         distinct = labels.unique().to_pylist()
         keys = {*map(label_key, distinct)}
         for each in known:
-            if (
-                type(each) is Categorical
-                and keys <= {*map(label_key, each.classes)}
-                and len(keys) > 1
-            ):
+            if type(each) is Categorical and keys <= {*map(label_key, each.classes)}:
                 yield in_column(each, column)
                 return
         if is_number(labels).all():
