@@ -21,11 +21,12 @@ def test_saved_bundles_open_whole_and_agree(name, tmp_path):
     folder = FIXTURES / name
     expected = pd.read_csv(folder.with_suffix(".csv"))
     found = moda_jax.predict(folder, expected[["text", "score"]])
-    assert_allclose(found["p_positive"], expected["p_positive"], atol=1e-5)
+    added = expected.select_dtypes("float").columns.drop("score", errors="ignore")
+    assert_allclose(found[added], expected[added], atol=1e-5)
     moda_jax.save(moda_jax.load(folder), tmp_path)
     before, after = (json.loads((each / "bundle.json").read_text()) for each in (folder, tmp_path))
     again = moda_jax.predict(tmp_path, expected[["text", "score"]])
-    assert_allclose(again["p_positive"], expected["p_positive"], atol=1e-5)
+    assert_allclose(again[added], expected[added], atol=1e-5)
     assert after["classes"] == before["classes"]
     for key in ("training", "adaptation"):
         assert (after[key] or {}).items() >= (before[key] or {}).items()
