@@ -104,7 +104,7 @@ def checks(
                 record, pd.Series(truths[variable]), predicted.to_pandas(), drawn, groups
             )
         else:
-            right = variable.parse(predicted) == truths[variable]
+            right = Categorical(variable.classes).parse(predicted) == truths[variable]
             yield from of_classes(record, variable.classes, truths[variable], right, drawn)
 
 

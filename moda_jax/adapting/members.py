@@ -28,7 +28,7 @@ from moda_jax.io.tables.columns import (
     texts_of,
 )
 from moda_jax.study.names import ClassNames
-from moda_jax.study.rating import Rating
+from moda_jax.study.rating import Rating, ratings_in
 from moda_jax.study.scheme import Scheme, filled, in_column
 from moda_jax.study.sketch import Sketch
 from moda_jax.study.variable import Categorical, Variable
@@ -82,42 +82,25 @@ def model_for(
 
     One model that comes alone sets the classes. Otherwise the codebook does, or the labels.
     """
-    columns, own = (
-        [*sources.score_columns, *sources.prediction_columns],
-        map(column_key, scheme.columns),
-    )
-    if both := {*map(column_key, columns)}.intersection(own):
-        raise ModaError(
-            f"The column {listed(both)} holds the labels, so it cannot be a model's too."
-        )
-    if (
-        len(sources) == 1
-        and not sources.has_base
-        and (lone := _lone(sources, scheme, cells, table))
-    ):
-        name, model = lone
+    columns = {*map(column_key, [*sources.score_columns, *sources.prediction_columns])}
+    if both := columns & {*map(column_key, scheme.columns)}:
+        raise ModaError(f"The column {listed(both)} holds the labels, so it is no model's.")
+    if lone := _lone(sources, scheme, cells[scheme.columns[0]], table):
         labels = len(filled(cells[scheme.columns[0]]))
         has_texts = has_columns(table, text_columns)
-        gains_texts = (
-            not sources.bundles and has_texts and method == "auto" and labels >= STACK.fewest_labels
-        )
-        is_rated = model.rating and method != "bias" and labels
-        if not (gains_texts or is_rated or isinstance(model.instrument, Stack)):
-            return model
-        variables, given = model.variables, [Named(name, model)]
-        if not labels:
-            raise ModaError(
-                "This bundle is a stack that labels have weighed, and there are none to weigh it "
-                "again. Give --labels, or score with `moda predict`."
-            )
+        gains_texts = has_texts and method == "auto" and labels >= STACK.fewest_labels
+        is_rated = lone.bundle.rating and labels and method != "bias"
+        if not (is_rated or (gains_texts and not sources.bundles)):
+            return lone.bundle
+        given, variables = [lone], lone.bundle.variables
     else:
         given = [*sources.bundles]
         variables = scheme.variables(cells, [v for each in given for v in each.bundle.variables])
         sources.remarks.notes.extend(scheme.remarks)
     if method in ("bias", "finetune"):
         raise ModaError(
-            f"--method={method} adapts one model that has the labels' classes. Give one as "
-            "--bundle with nothing else, or leave out --method."
+            f"--method={method} adapts one producer's model that has the labels' classes or scale. "
+            "Give one as --bundle with nothing else, or leave out --method."
         )
 
     members, seen = [], []
@@ -135,28 +118,32 @@ def model_for(
 
 
 def _lone(
-    sources: Sources, scheme: Scheme, cells: Mapping[str, Sequence[pa.Array]], table: pa.Table
+    sources: Sources, scheme: Scheme, labels: Sequence[pa.Array], table: pa.Table
 ) -> Named | None:
-    """The one model that was given, unless the flags ask for other variables than its own."""
-    [column, *others], labels = scheme.columns, cells[scheme.columns[0]]
+    """The one model that was given, unless it is a stack, or other variables are asked for."""
+    if len(sources) != 1 or sources.has_base or len(scheme.columns) > 1:
+        return None
+    [column] = scheme.columns
     if sources.bundles:
-        name, model = sources.bundles[0]
-        if len(model.variables) > 1:
-            is_own = {*scheme.columns} == {each.column for each in model.variables}
-            return Named(name, model) if is_own and not (scheme.defined or scheme.ratings) else None
+        [(name, model)] = sources.bundles
         variable = in_column(model.variables[0], column)
-        if not model.rating and [each.keys for each in scheme.defined] == [variable.keys]:
+        if isinstance(model.instrument, Stack):
+            return None
+        if rating := model.rating:
+            values = ratings_in(filled(labels), column)
+            is_other = any(not rating.has_scale_of(each) for each in scheme.defined)
+            if is_other or ((values < rating.low) | (values > rating.high)).any():
+                return None
+        elif [each.keys for each in scheme.defined] == [variable.keys]:
             [variable] = scheme.defined
-        elif others or scheme.defined or (scheme.ratings and not model.rating):
+        elif not scheme.is_plain:
             return None
         return Named(name, replace(model, variables=(variable,)))
     if not scheme.is_plain:
         return None
     if sources.score_columns:
-        name, model = (
-            "scores",
-            bundle_of_probabilities(sources.score_columns, sources.classes, labels),
-        )
+        name = "scores"
+        model = bundle_of_probabilities(sources.score_columns, sources.classes, labels)
     else:
         [name] = sources.prediction_columns
         model, remarks = bundle_of_predictions(table, name, sources.classes, labels)
@@ -241,8 +228,8 @@ def _lead(members: Sequence[Member], variables: Sequence[Variable]) -> Lead | No
     for number, member in enumerate(members):
         if len(member.variables) == len(variables) == 1:
             own, wanted = member.variables[0], variables[0]
-            if isinstance(own, Rating) and isinstance(wanted, Rating):
-                if (own.low, own.high) == (wanted.low, wanted.high) and member.instrument.anchor:
+            if isinstance(own, Rating):
+                if own.has_scale_of(wanted) and member.instrument.anchor:
                     return Lead(number, (0, 1))
             elif sorted(own.keys) == sorted(wanted.keys):
                 return Lead(number, tuple(map(own.keys.index, wanted.keys)))

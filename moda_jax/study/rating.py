@@ -71,6 +71,9 @@ class Rating(Variable):
         high = (values - self.low) / (self.high - self.low)
         return np.nan_to_num(np.stack([1 - high, high], -1))
 
+    def has_scale_of(self, other: Variable) -> bool:
+        return isinstance(other, Rating) and (self.low, self.high) == (other.low, other.high)
+
     def on_scale(self, high: Float[np.ndarray, "*rows"]) -> Float[np.ndarray, "*rows"]:
         """The rating that is this share of the way from `low` to `high`."""
         return self.low + (self.high - self.low) * high

@@ -123,7 +123,7 @@ class Scheme:
             if defined := [each for each in self.defined if each.column == column]:
                 check_labels(defined, labels, "the codebook")
                 found += defined
-            elif column in self.ratings:
+            elif column in self.ratings or _is_rated(column, labels, known, self.is_plain):
                 found.append(rating := rating_of(column, labels))
                 self.remarks.append(
                     f"The scale of {column!r} is taken from its labels: {rating.low:g} to "
@@ -159,7 +159,8 @@ class Scheme:
                     f"The numbers in {column!r} are taken for classes. If they are ratings, add "
                     f"--ratings={column}."
                 )
-        if separators := separators_in(distinct):
+        as_listed = (each for each in known if isinstance(each, Code) and each.column == column)
+        if separators := next((each.separators for each in as_listed), separators_in(distinct)):
             lists = [codes_in(each, separators) or () for each in labels.to_pylist()]
             several = [n for n, each in enumerate(lists) if len(each) > 1]
             if len(several) == 1 and all(lists):
@@ -223,6 +224,14 @@ def check_labels(variables: Sequence[Variable], labels: pa.Array, source: str) -
             f"The labels {listed(unknown, 5)} in {first.column!r} are not in {source}, which "
             f"has {listed(allowed)}. Correct them."
         )
+
+
+def _is_rated(column: str, labels: pa.Array, known: Sequence[Variable], is_alone: bool) -> bool:
+    """Whether a model has a rating of this name, or only ratings for a lone column of numbers."""
+    ratings = [each for each in known if isinstance(each, Rating)]
+    if is_alone and ratings and len(ratings) == len(known) and is_number(labels).all():
+        return True
+    return column_key(column) in {column_key(each.name) for each in ratings}
 
 
 def _columns_of(variables: Sequence[Variable]) -> list[str]:

@@ -29,11 +29,12 @@ from moda_jax.runtime.progress import track
 from moda_jax.shapes import Bool, Float
 from moda_jax.stats.design import Design
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
+from moda_jax.study.code_lists import Code
 from moda_jax.study.label_cells import aligned, cells_of
 from moda_jax.study.matching import keys_of_texts
 from moda_jax.study.names import ClassNames, label_key
-from moda_jax.study.rating import Rating
-from moda_jax.study.scheme import Scheme, in_column
+from moda_jax.study.rating import Rating, rating_of, ratings_in
+from moda_jax.study.scheme import Scheme, check_labels, in_column
 from moda_jax.study.sheets import DRAW, is_sample, plan_of
 from moda_jax.study.sources import stated_in
 from moda_jax.study.variable import Variable
@@ -108,7 +109,9 @@ def evaluate(
     if labels is not None and len(columns) > 1:
         raise ModaError("Give the labels of several variables as columns of the table.")
     cells = {name: cells_of(table, aligned(labels, data), name, "label_column") for name in columns}
-    truths = {number: each.parse(cells[each.column]) for number, each in chosen.items()}
+    for name in {each.column for each in chosen.values() if isinstance(each, Code)}:
+        check_labels([v for v in chosen.values() if v.column == name], cells[name], "the model")
+    truths = {number: _parsed(each, cells[each.column]) for number, each in chosen.items()}
     for number, variable in chosen.items():
         if variable.is_blank(truths[number]).all():
             raise ModaError(f"No row has a label in {variable.column!r}. Check --label_column.")
@@ -166,6 +169,15 @@ def _variables_in(model: Bundle, columns: Sequence[str]) -> dict[int, Variable]:
         for number, each in enumerate(model.variables)
         if (key := column_key(each.column)) in spelled
     }
+
+
+def _parsed(variable: Variable, cells: pa.Array) -> np.ndarray:
+    """A model's scale may be only the span of the ratings that it met, so others are taken too."""
+    if isinstance(variable, Rating):
+        values = ratings_in(cells, variable.name)
+        if ((values < variable.low) | (values > variable.high)).any():
+            variable = rating_of(variable.name, cells)
+    return variable.parse(cells)
 
 
 def _measured(

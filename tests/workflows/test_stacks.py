@@ -199,7 +199,7 @@ def test_chosen_labels_help_and_enter_no_estimate(study):
             "'c' in 'label' are not in the codebook",
         ),
         (["a", "b"] * 10, {"score_columns": "Label"}, "holds the labels"),
-        (["a", "b"] * 10, {"method": "bias"}, "adapts one model"),
+        (["a", "b"] * 10, {"method": "bias"}, "adapts one producer"),
     ],
 )
 def test_a_mistake_is_explained(target, labels, options, message):

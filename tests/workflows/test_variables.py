@@ -196,6 +196,18 @@ def test_several_variables_share_one_pass_one_result_and_one_bundle(
     assert fresh["stars"]["correlation"]["low"] > 0.75
 
 
+def test_a_learned_bundle_is_adapted_again_with_its_own_variables(study):
+    columns = {"label_column": "tone,codes,stars", "ratings": "stars"}
+    first = adapt(with_labels(study.query("stars > 1"), "tone,codes,stars"), **columns).bundle
+    fresh = corpora.study_rows(400, seed=2)
+    found = moda_jax.adapt(first, with_labels(fresh, "tone,codes,stars", 80)).estimates["variables"]
+    assert ([*found], found["stars"]["scale"]) == ([each.name for each in first.variables], (1, 5))
+    assert found["attack"]["members"]["bundle"]["alone"] > 0.85
+    assert moda_jax.evaluate(first, fresh)["variables"]["stars"]["rows"] == 400
+    with pytest.raises(ModaError, match="'atack' in 'codes' are not in the model"):
+        moda_jax.evaluate(first, fresh.replace("attack", "atack"))
+
+
 @pytest.mark.parametrize(
     "spelled",
     [
