@@ -19,7 +19,7 @@ from moda_jax.study.rating import Rating
 # a sample allows for extreme ratings that it has not met. `experiments.concepts` checks it.
 _STEP = 1.5
 # Folds train on each other's rows, so their errors are correlated.
-_CROSS_FIT_INFLATION = 1.1
+_CROSS_FIT_INFLATION = 1.2
 
 
 @dataclass(frozen=True)

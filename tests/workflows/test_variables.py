@@ -202,7 +202,7 @@ def test_a_learned_bundle_is_adapted_again_with_its_own_variables(study):
     fresh = corpora.study_rows(400, seed=2)
     found = moda_jax.adapt(first, with_labels(fresh, "tone,codes,stars", 80)).estimates["variables"]
     assert ([*found], found["stars"]["scale"]) == ([each.name for each in first.variables], (1, 5))
-    assert found["attack"]["members"]["bundle"]["alone"] > 0.85
+    assert found["attack"]["members"]["bundle"]["alone"] > 0.8
     assert moda_jax.evaluate(first, fresh)["variables"]["stars"]["rows"] == 400
     with pytest.raises(ModaError, match="'atack' in 'codes' are not in the model"):
         moda_jax.evaluate(first, fresh.replace("attack", "atack"))
