@@ -21,8 +21,8 @@ _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MIDDLE = 2 / 3
 # A multilingual vocabulary is at least this large, and splits the words of every language.
 _MULTILINGUAL_TOKENS = 100_000
-# English vocabularies hold 80-95% of the longer words of English whole, and 5-35% of others'.
-_LEAST_WHOLE_WORDS, _SHORTEST_WORD, _TEXTS_TRIED = 0.5, 4, 300
+# An English vocabulary holds about 90% of the longer words of English whole, and few of others.
+_LEAST_WHOLE_WORDS, _SHORTEST_WORD, _TEXTS_TRIED = 0.65, 4, 300
 
 
 def base_member(base: Path | None, texts: pa.Array) -> tuple[Member | None, list[str]]:

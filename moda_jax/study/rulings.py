@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.arrow import take_rows
+from moda_jax.arrow import pc, take_rows
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.tables.columns import column_key, has_columns, numbers_of, text_of, texts_of
 from moda_jax.io.tables.frames import Data
@@ -54,7 +54,7 @@ def with_rulings(
             f"--rulings takes the disagreements.csv that `adapt` wrote, with the columns "
             f"{listed(needed)}. This has {listed(sheet.column_names)}."
         )
-    sheet = sheet.filter([bool(each.strip()) for each in text_of(sheet, RULING).to_pylist()])
+    sheet = sheet.filter(pc.not_equal(pc.utf8_trim_whitespace(text_of(sheet, RULING)), ""))
     if not len(sheet):
         raise ModaError(
             f"The file given as --rulings has no {RULING!r} yet. Fill it in, and save it."

@@ -298,6 +298,10 @@ def test_rulings_settle_the_disagreements(study, moda):
     assert "disagreements.csv" in moda(f"{command} --labels=a.csv,b.csv --out=r").out
     disputed = pd.read_csv("r/disagreements.csv")
     assert len(disputed) == (first != second).sum().sum()
+    for unfilled in (disputed, disputed[:0]):
+        unfilled.to_csv("unfilled.csv", index=False)
+        run = moda(f"{command} --labels=a.csv,b.csv --rulings=unfilled.csv --out=x")
+        assert "no 'ruling' yet" in run.err
     disputed["ruling"] = [
         study[name][row - 1]
         for row, name in zip(disputed["row_id"], disputed["variable"], strict=True)
