@@ -3,10 +3,10 @@
     python -m experiments.benchmarks.concepts --data=politeness.parquet --domain_rows=3000
     python -m experiments.benchmarks.concepts --data=goemotions.parquet --codes=labels
 
-Both sides get the same base, prefix and labels, and are timed from loading the model to a class for
-every row. Accuracy is on the unlabelled rows. SetFit has its paper's 20 pairs of each kind for each
-text, for one epoch, which is several times quicker than its default. With `--codes`, a column of
-lists, the encoder has read the table before any timing starts.
+Both sides get the same base, prefix, labels and precision, and are timed from loading the model to
+a class for every row. Accuracy is on the unlabelled rows. SetFit has its paper's 20 pairs of each
+kind for each text, for one epoch, which is several times quicker than its default. With `--codes`,
+a column of lists, the encoder has read the table before any timing starts.
 """
 
 import tempfile
@@ -27,6 +27,7 @@ from moda_jax.io.tables.frames import as_frame
 from moda_jax.io.tables.reading import read_table
 from moda_jax.pretrained.hub import locate
 from moda_jax.pretrained.sentence_models import DEFAULT_BASE, sentence_settings
+from moda_jax.runtime.devices import precision
 
 LABELS = flags.DEFINE_integer("labels", 250, "The number of labelled rows.")
 DRAWS = flags.DEFINE_integer("draws", 2, "Draws of labels, beside SetFit.")
@@ -40,15 +41,17 @@ def by_moda(rows: pd.DataFrame, base: str) -> np.ndarray:
 
 
 def by_setfit(rows: pd.DataFrame, base: str) -> np.ndarray:
+    import torch
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
     rows = rows.assign(text=sentence_settings(locate(Path(base))[0]).prefix + rows["text"])
     model, labelled = SetFitModel.from_pretrained(base), Dataset.from_pandas(rows.dropna())
-    with tempfile.TemporaryDirectory() as folder:
+    lowered = torch.autocast("cpu", enabled=precision() == "bfloat16", cache_enabled=False)
+    with tempfile.TemporaryDirectory() as folder, lowered:
         options = TrainingArguments(folder, num_iterations=20, save_strategy="no", report_to="none")
         Trainer(model, options, labelled).train()
-    return np.asarray(model.predict(rows["text"].tolist()))
+        return np.asarray(model.predict(rows["text"].tolist()))
 
 
 def beside_setfit(table: pd.DataFrame, base: str) -> Iterator[dict[str, object]]:
