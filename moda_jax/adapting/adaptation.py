@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from moda_jax.adapting.embeddings import smoothings_for
 from moda_jax.adapting.labelled_sets import LabelledSets
 from moda_jax.adapting.method import Contribution, Fitted, Method, Task
-from moda_jax.adapting.stacking import STACK, smoothings_for
+from moda_jax.adapting.stacking import STACK
 from moda_jax.adapting.table_reader import TableReader
 from moda_jax.adapting.train_labels import TrainLabels
 from moda_jax.arrow import take_rows

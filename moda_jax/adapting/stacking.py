@@ -8,31 +8,27 @@ the adapter is the mean of the folds' models.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from moda_jax.adapting.cross_fitting import Folds
+from moda_jax.adapting.embeddings import embedded
 from moda_jax.adapting.method import Contribution, Fitted, Method, Task
-from moda_jax.arrow import in_batches, take_rows
-from moda_jax.instruments.base import Block, Instrument, Matrix, parts_of
+from moda_jax.instruments.base import Block, Matrix, parts_of
 from moda_jax.instruments.storing import spans_of
-from moda_jax.io.tables.columns import texts_of
 from moda_jax.models.adapter import Adapter
-from moda_jax.runtime.progress import track
 from moda_jax.shapes import Float, Int
-from moda_jax.stats.neighbours import smoothing
 from moda_jax.stats.ridge import Axes, Ridge
 from moda_jax.stats.weighing import Weighing, weigh
-from moda_jax.study.names import MOST_CLASSES, label_key
+from moda_jax.study.names import label_key
 from moda_jax.study.variable import Variable
 
 _FOLDS = 10
-# So many rows settle a handful of weights.
+# The judges are the rows that the weights are learned on. So many settle a handful of weights.
 _MOST_JUDGES = 2000
-_ROWS_TO_SMOOTH_ON = 4000
 # These were set with `experiments.concepts`. First, each kind of block's ridges.
 _PENALTIES = {"terms": (4.0,), "dense": (2.0,), "embedding": (0.6, 4.0), "scores": (1.0,)}
 # For each kind of term: the weight that all such terms start with, and the precision of each.
@@ -56,7 +52,8 @@ class _Term(NamedTuple):
 def fit_stack(task: Task) -> Fitted:
     examples, folds, blocks = task.examples, Folds(task, _FOLDS), task.instrument.blocks
     outcomes = task.variable.outcomes(examples.labels)
-    judges = np.flatnonzero(examples.representative)[:_MOST_JUDGES]
+    judges = np.flatnonzero(examples.representative)
+    judges = judges[:: -(-len(judges) // _MOST_JUDGES)]
     training = np.stack([folds.without(fold) for fold in range(_FOLDS)])
     counts = (training * examples.table_weights) @ outcomes + 0.5
     terms = list(_terms(task, folds, judges, outcomes, training))
@@ -95,32 +92,6 @@ def fit_stack(task: Task) -> Fitted:
 
 
 STACK = Method(fit_stack, weighs_features=True, fewest_labels=_FOLDS)
-
-
-def smoothings_for(
-    instrument: Instrument, table: pa.Table, text_columns: Sequence[str], seed: int
-) -> dict[int, Float[np.ndarray, "width width"]]:
-    """A `smoothing` for each block that is an embedding, from random texts of the table.
-
-    A network remembers what it has read, so the table's pass does not read these texts again.
-    """
-    blocks = {n: block for n, block in enumerate(instrument.blocks) if block.kind == "embedding"}
-    if not blocks:
-        return {}
-    # A stream of its own: the labelled rows may well have been drawn with this very seed.
-    rng, size = np.random.default_rng(seed).spawn(2)[1], len(table)
-    rows = np.sort(rng.choice(size, min(size, _ROWS_TO_SMOOTH_ON), replace=False))
-    texts = texts_of(take_rows(table, rows), text_columns).unique()
-    return {number: smoothing(_embedded(block, texts)) for number, block in blocks.items()}
-
-
-def _embedded(block: Block, texts: pa.Array) -> Float[np.ndarray, "texts width"]:
-    batches = in_batches(texts, block.source.batching.batch_bytes)
-    if len(texts) > MOST_CLASSES:
-        batches = track(batches, "Reading a part of the table", len(texts), len)
-    return np.vstack(
-        [np.asarray(block.source.read(b).features)[:, -block.width :] for b in batches]
-    )
 
 
 def _terms(
@@ -167,9 +138,8 @@ def _terms(
 
     if instrument.has_scores and not any(block.kind == "scores" for block in blocks):
         yield fixed("model", None, examples.scores[:, -1], np.eye(outcomes.shape[1]), None)
-    for number, (block, part) in enumerate(
-        zip(blocks, parts_of(examples.features, blocks), strict=True)
-    ):
+    for number, part in enumerate(parts_of(examples.features, blocks)):
+        block = blocks[number]
         yield from (learned(number, part, penalty) for penalty in _PENALTIES[block.kind])
         if (matrix := _same_classes(block, variable, task.is_alone)) is not None:
             # Scores that do not say which frequencies they contain may be on any scale.
@@ -177,7 +147,7 @@ def _terms(
                 "model", number, np.asarray(part), matrix, None if block.source.anchor else 1.0
             )
         if block.kind == "embedding" and (meanings := variable.meanings()):
-            names = _embedded(block, pa.array(meanings))
+            names = embedded(block, pa.array(meanings))
             names = np.where([[bool(each)] for each in meanings], names, part.mean(0))
             yield fixed("names", number, np.asarray(part), (names - names.mean(0)).T, 1.0)
 
@@ -187,9 +157,8 @@ def _same_classes(
 ) -> Float[np.ndarray, "scores classes"] | None:
     """Which of a model's scores stands for which of the variable's classes, if two or more do."""
     for own, span in zip(block.variables, spans_of(block.variables), strict=True):
-        if (is_alone and len(block.variables) == 1) or label_key(own.name) == label_key(
-            variable.name
-        ):
+        is_namesake = label_key(own.name) == label_key(variable.name)
+        if is_namesake or (is_alone and len(block.variables) == 1):
             matrix = np.zeros((block.width, len(variable.classes)))
             matrix[span] = np.equal.outer(own.keys, variable.keys)
             if matrix.sum() > 1:
