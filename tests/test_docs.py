@@ -90,7 +90,7 @@ def test_the_page_on_variables_works_on_a_table_of_its_kind(moda):
         draw, adapt = (line.removeprefix("moda ") for line in block.splitlines())
         Path("sample.xlsx").unlink(missing_ok=True)
         assert moda(draw).status == 0
-        sheet = pd.read_excel("sample.xlsx")
+        sheet = pd.read_excel("sample.xlsx", engine="openpyxl")
         filled = {name: rows[name].to_numpy()[sheet["row_id"] - 1] for name in {*sheet} & {*rows}}
         sheet.assign(**filled).to_excel("sample.xlsx", index=False)
         assert re.search(r"immigration +yes", moda(adapt).out)

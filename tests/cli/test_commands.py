@@ -82,7 +82,7 @@ def test_train_takes_absl_booleans(moda, source, flag):
         ("sample --data=data.csv --out=data.csv", "overwrite an input"),
         ("sample --data=data.csv --out=s.csv --n=many", "--n"),
         ("adapt --bundle=B --data=data.csv --out=data.csv", "is a file"),
-        ("adapt --data=data.csv --out=o", "--bundle"),
+        ("adapt --data=data.csv --out=o --method=bias", "--bundle"),
         ("adapt --flagfile=absent.txt", "absent.txt"),
         ("train --data=data.csv --out=o --exclude_terms=absent.txt", "absent.txt"),
         ("export --bundle=B --format=transformers --out=o", "has no transformers form"),
