@@ -28,7 +28,7 @@ from sklearn.pipeline import make_pipeline
 
 import moda_jax
 from experiments import common, results
-from moda_jax.adapting.adaptation import Adapted
+from moda_jax.adapting.adaptation import Adapted, Reviewed
 from moda_jax.adapting.checks.randomness import evidence_of_selection
 from moda_jax.adapting.checks.seen import refuse_seen_scores, refuse_seen_texts
 from moda_jax.adapting.outside_scores import bundle_of_probabilities
@@ -108,16 +108,8 @@ def false_alarms(bundle: moda_jax.Bundle, target: pd.DataFrame) -> Iterator[Row]
     texts, rows = pa.array(target["text"].tolist()), np.arange(len(target))
     reading = bundle.instrument.read(texts)
     logits = reading.scores[:, 0]
-    adapted = Adapted(
-        "none",
-        bundle.instrument,
-        None,
-        logits,
-        rows,
-        logits,
-        reading.familiarity(),
-        reading.lengths,
-    )
+    reviewed = Reviewed(rows, logits, logits[:, :0], reading.familiarity(), reading.lengths)
+    adapted = Adapted("none", bundle.instrument, None, reviewed, [])
     scored = pa.table(moda_jax.predict(bundle, target[["text"]]))
     columns = bundle_of_probabilities(scored.column_names[2:], None, [])
     table = pa.table({"text": texts, "id": rows, "document": rows // _DOCUMENT_ROWS})
@@ -127,7 +119,7 @@ def false_alarms(bundle: moda_jax.Bundle, target: pd.DataFrame) -> Iterator[Row]
         draws = Draws.stratified(0 * rows, rng.choice(rows, LABELS.value, replace=False))
         alarms = {
             "sketch": is_noticed(partial(refuse_seen_texts, bundle.seen, texts.take(draws.rows))),
-            "scores": is_noticed(partial(refuse_seen_scores, columns, adapted, scored, draws)),
+            "scores": is_noticed(partial(refuse_seen_scores, columns, reviewed, scored, draws)),
             "randomness": evidence_of_selection(answers, draws, adapted, table, ["text"], None, 0),
         }
         yield from (("false alarm", check, bool(alarm)) for check, alarm in alarms.items())
