@@ -121,9 +121,9 @@ def _lone(
     sources: Sources, scheme: Scheme, labels: Sequence[pa.Array], table: pa.Table
 ) -> Named | None:
     """The one model that was given, unless it is a stack, or other variables are asked for."""
-    if len(sources) != 1 or sources.has_base or len(scheme.columns) > 1:
+    column, *others = scheme.columns
+    if len(sources) != 1 or sources.has_base or others:
         return None
-    [column] = scheme.columns
     if sources.bundles:
         [(name, model)] = sources.bundles
         variable = in_column(model.variables[0], column)
