@@ -14,6 +14,7 @@ from moda_jax.cli.flags import strength
 from moda_jax.errors import listed
 from moda_jax.io.tables.columns import find_column, text_of
 from moda_jax.io.tables.reading import read_table
+from moda_jax.report.sentences import records_of
 from moda_jax.runtime import hosts
 from moda_jax.study.label_cells import cells_of
 from moda_jax.study.names import categories
@@ -155,5 +156,5 @@ def adapted_unless_doubted(*arguments: Any, **options: Any) -> moda_jax.Adaptati
         if "learned from" not in str(error):
             raise
         return None
-    records = result.estimates.get("variables", {"": result.estimates}).values()
+    records = records_of(result.estimates).values()
     return result if all(each["corrected"] for each in records) else None

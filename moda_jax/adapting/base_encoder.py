@@ -42,8 +42,7 @@ def base_member(base: Path | None, texts: pa.Array) -> tuple[Member | None, list
             "is less accurate. The intervals still hold. Connect once to get it, or add "
             "--base=none."
         ]
-    depth = loaded.model.architecture.config.layers
-    view = View(tuple(sorted({max(round(_MIDDLE * depth), 1), depth})), *settings)
+    view = View(loaded.layers_at(_MIDDLE, 1), *settings)
     model = loaded.viewed(view)
     no_heads = Heads(
         np.zeros((model.network.width, 1, 0), np.float32), np.zeros((1, 0), np.float32), None

@@ -132,7 +132,7 @@ def _lone(
         if rating := model.rating:
             values = ratings_in(filled(labels), column)
             is_other = any(not rating.has_scale_of(each) for each in scheme.defined)
-            if is_other or ((values < rating.low) | (values > rating.high)).any():
+            if is_other or rating.is_outside(values).any():
                 return None
         elif [each.keys for each in scheme.defined] == [variable.keys]:
             [variable] = scheme.defined

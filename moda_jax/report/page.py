@@ -17,7 +17,7 @@ from moda_jax.report.estimates import (
     overview_table,
     yes_of,
 )
-from moda_jax.report.sentences import Json, digits_for, headline, level_text
+from moda_jax.report.sentences import Json, digits_for, headline, level_text, records_of
 from moda_jax.report.templates import template
 
 _MOVED_TERMS = 10
@@ -30,7 +30,7 @@ class Move(NamedTuple):
 
 
 def report_page(bundle: Bundle, estimates: Json) -> str:
-    records, is_several = estimates.get("variables", {"": estimates}), "variables" in estimates
+    records, is_several = records_of(estimates), "variables" in estimates
     return template("report.html.jinja", autoescape=True).render(
         estimates,
         headline=headline(estimates),

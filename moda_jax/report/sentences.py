@@ -45,6 +45,11 @@ def on_scale(record: Json, interval: Json | None) -> str:
     return with_interval(interval, as_percent=False, digits=digits_for(record))
 
 
+def records_of(estimates: Json) -> Mapping[str, Json]:
+    """Each variable's record by its name, whether there is one or there are several."""
+    return estimates.get("variables") or {estimates["name"]: estimates}
+
+
 def level_text(estimates: Json) -> str:
     return f"{100 * estimates['level']:g}%"
 

@@ -57,12 +57,15 @@ class Rating(Variable):
 
     def parse(self, cells: pa.Array) -> Float[np.ndarray, " rows"]:
         values = ratings_in(cells, self.name)
-        if (outside := values[(values < self.low) | (values > self.high)]).size:
+        if (outside := values[self.is_outside(values)]).size:
             raise ModaError(
                 f"The ratings in {self.name!r} run from {self.low:g} to {self.high:g}, but one is "
                 f"{outside[0]:g}. Correct it, or leave the cell empty to skip its row."
             )
         return values
+
+    def is_outside(self, values: Float[np.ndarray, "*rows"]) -> Bool[np.ndarray, "*rows"]:
+        return (values < self.low) | (values > self.high)
 
     def is_blank(self, values: Float[np.ndarray, "*rows"]) -> Bool[np.ndarray, "*rows"]:
         return np.isnan(values)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.arrow import pc, take_rows
+from moda_jax.arrow import numbered, pc, take_rows
 from moda_jax.io.tables.columns import column_key, texts_of
 from moda_jax.shapes import Int, UInt64
 from moda_jax.study.matching import as_id, unguarded_texts
@@ -27,7 +27,7 @@ def row_keys(
     """
     texts = texts_of(table, text_columns)
     twins = np.flatnonzero(pc.is_in(texts, texts.take(rows)))
-    numbers = texts.take(twins).dictionary_encode().indices.to_numpy()
+    numbers = numbered(texts.take(twins))
     is_repeated = np.bincount(numbers)[numbers] > 1
     twins = twins[is_repeated]
     hashes = cell_hashes(take_rows(table, twins), hidden) if len(twins) else np.zeros((0, 0))

@@ -37,7 +37,7 @@ from moda_jax.io.tables.reading import read_table
 from moda_jax.io.term_lists import read_terms
 from moda_jax.report.estimates import of_estimates
 from moda_jax.report.notebook import as_html
-from moda_jax.report.sentences import headline
+from moda_jax.report.sentences import headline, records_of
 from moda_jax.study.codebook import CodebookLike
 from moda_jax.study.label_cells import aligned
 from moda_jax.study.labels import Labels
@@ -279,7 +279,7 @@ def _added_columns(
 def _adapted_bundle(model: Bundle, adapted: Adapted, estimates: dict[str, Any]) -> Bundle:
     facts, texts = None, adapted.texts
     if adapted.adapter is not None:
-        records, accuracy = estimates.get("variables", {"": estimates}), estimates.get("accuracy")
+        records, accuracy = records_of(estimates), estimates.get("accuracy")
         facts = AdaptationFacts(
             adapted.method,
             estimates["rows"],

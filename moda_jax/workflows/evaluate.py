@@ -173,10 +173,8 @@ def _variables_in(model: Bundle, columns: Sequence[str]) -> dict[int, Variable]:
 
 def _parsed(variable: Variable, cells: pa.Array) -> np.ndarray:
     """A model's scale may be only the span of the ratings that it met, so others are taken too."""
-    if isinstance(variable, Rating):
-        values = ratings_in(cells, variable.name)
-        if ((values < variable.low) | (values > variable.high)).any():
-            variable = rating_of(variable.name, cells)
+    if isinstance(variable, Rating) and variable.is_outside(ratings_in(cells, variable.name)).any():
+        variable = rating_of(variable.name, cells)
     return variable.parse(cells)
 
 

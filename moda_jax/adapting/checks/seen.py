@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from statistics import NormalDist
 
 import numpy as np
@@ -71,6 +72,7 @@ def refuse_seen_scores(model: Bundle, reviewed: Reviewed, table: pa.Table, draws
     must be known to be random, since then nothing else can set them apart.
     """
     level = _FALSE_ALARM_WITH_SKETCH if model.trained_on else _FALSE_ALARM_WITHOUT
+    rows = cache(partial(take_rows, table, reviewed.compared))  # Only columns of scores need them.
     scored = [(model.instrument, reviewed.unadapted)]
     if isinstance(model.instrument, Stack):
         owners = [(m.instrument, v) for m in model.instrument.members for v in m.variables]
@@ -78,14 +80,13 @@ def refuse_seen_scores(model: Bundle, reviewed: Reviewed, table: pa.Table, draws
         scored = [
             (own, reviewed.by_members[:, s]) for (own, _), s in zip(owners, spans, strict=True)
         ]
-        rows = take_rows(table, reviewed.compared)
         for own in (each.instrument for each in model.instrument.members):
             if isinstance(own, Numbers):  # Each column is checked like the log-odds of two classes.
-                values = np.asarray(own.read(own.inputs(rows, ())).features)
+                values = np.asarray(own.read(own.inputs(rows(), ())).features)
                 pairs = zip(own.names, values.T, strict=True)
                 scored += [(Columns((name,)), np.outer(each, [-1, 1])) for name, each in pairs]
     for instrument, logits in scored:
-        p_values = _signs_of_having_seen(instrument, logits, reviewed.compared, table, draws)
+        p_values = _signs_of_having_seen(instrument, logits, reviewed.compared, rows, draws)
         for sign, p in p_values.items():
             if p * len(p_values) * len(scored) < level:
                 raise ModaError(
@@ -98,18 +99,18 @@ def _signs_of_having_seen(
     instrument: Instrument,
     logits: Float[np.ndarray, "compared classes"],
     compared: Int[np.ndarray, " compared"],
-    table: pa.Table,
+    rows: Callable[[], pa.Table],
     draws: Draws,
 ) -> dict[str, float]:
     is_drawn, strata = np.isin(compared, draws.rows), draws.strata[compared]
     p_values = {}
     if isinstance(instrument, Columns):
-        if all(_is_out_of_fold(table, name) for name in instrument.names):
+        if all(_is_out_of_fold(rows(), name) for name in instrument.names):
             return {}
-        if (scores := _scores_behind(instrument, logits, take_rows(table, compared))) is not None:
+        if (scores := _scores_behind(instrument, logits, rows())) is not None:
             # Equal scores have equal marks, whether `predict` wrote them or not.
-            rows = np.unique(scores, return_index=True)[1]
-            marks = higher_p(marks_in(scores[rows]), is_drawn[rows], strata[rows])
+            first = np.unique(scores, return_index=True)[1]
+            marks = higher_p(marks_in(scores[first]), is_drawn[first], strata[first])
             p_values["carry the marks that `moda predict` gives such rows"] = marks
     if draws.has_equal_chances:
         contrasts = logits - logits.mean(1, keepdims=True)
@@ -129,11 +130,11 @@ def _is_out_of_fold(table: pa.Table, name: str) -> bool:
     """
     names, key = [*map(column_key, table.column_names)], column_key(name)
     following = names[names.index(key) :]
-    added = re.fullmatch("(.+_)??(?:prediction|p_.+)", key)
-    start = added and (added[1] or "")
-    return f"{start}labelled" in following and any(
-        n.startswith(f"{start}corrected") for n in following
-    )
+    if not (added := re.fullmatch("(.+_)??(?:prediction|p_.+)", key)):
+        return False
+    start = added[1] or ""
+    is_corrected = any(name.startswith(f"{start}corrected") for name in following)
+    return f"{start}labelled" in following and is_corrected
 
 
 def _scores_behind(

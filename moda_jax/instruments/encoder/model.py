@@ -78,6 +78,11 @@ class Base:
     kernel: np.ndarray | None
     bias: np.ndarray | None
 
+    def layers_at(self, *shares: float) -> tuple[int, ...]:
+        """The distinct layers at these shares of the model's depth, in order from 1."""
+        depth = self.model.architecture.config.layers
+        return tuple(sorted({max(round(share * depth), 1) for share in shares}))
+
     @cached_property
     def viewed(self) -> Callable[[View], Model]:
         """Equal views give the same model, and so share the texts that it remembers."""

@@ -34,8 +34,7 @@ def train_frozen(corpus: Corpus, options: Options) -> tuple[EncoderInstrument, T
         return EncoderInstrument.on(location, model, heads), facts
 
     base = load_base(location, unescapes=True)
-    depth = base.model.architecture.config.layers
-    layers = tuple(sorted({max(round(share * depth), 1) for share in _DEPTHS}))
+    layers = base.layers_at(*_DEPTHS)
     every = View(layers, *sentence_settings(location))
     rows = rows_to_tune_on(corpus, base.model.network, options.seed)
     sample = corpus.only(rows)
@@ -49,7 +48,7 @@ def train_frozen(corpus: Corpus, options: Options) -> tuple[EncoderInstrument, T
     model = base.viewed(view)
     fit = fit if rows.all() else fit.on_all(corpus, model.network, options.seed)
     instrument = EncoderInstrument.on(location, model, fit.heads(corpus), view)
-    chosen = f"layer {layer} of {depth}, {fit.chosen}"
+    chosen = f"layer {layer} of {layers[-1]}, {fit.chosen}"
     try:
         if options.max_terms == 0:
             raise NoTermsError
