@@ -21,6 +21,7 @@ from moda_jax.models.fusion import Fusion
 from moda_jax.models.head import Head
 from moda_jax.models.packed import Packed, max_pool, mean_pool
 from moda_jax.models.transformer import Encoder, TextEncoder, Transformer, TransformerConfig
+from moda_jax.solvers.corrected import fit_corrected
 from moda_jax.solvers.gradient import fit_head
 from moda_jax.solvers.kcca import fit_kcca
 from moda_jax.solvers.logistic import fit_logistic
@@ -249,6 +250,22 @@ def singular_values(scale, _):
 
 ROUNDED = {"lacks": "jvp", "accuracy": 0.05}
 SOLVED = {"lacks": "grad", "accuracy": 1e-3}
+
+
+def corrected_mean(rows, labels):
+    def loss(mean, row):
+        return jnp.square(row - mean).sum()
+
+    fit = fit_corrected(loss, jnp.zeros(4, rows.dtype), rows, labels, np.int32([0, 4, 8]), 0.25)
+    return jnp.stack([fit.params, fit.std_errors])
+
+
+def corrected_mean_by_hand(rows, labels):
+    corrected = rows.copy()
+    corrected[::4] += 4 * (labels - rows[::4])
+    return np.stack([corrected.mean(0), corrected.std(0) / 12**0.5])
+
+
 PIECES = {
     "label_frequencies": Piece(
         (transforms.label_frequencies,),
@@ -321,5 +338,8 @@ PIECES = {
         (lsa,),
         singular_values,
         *(lambda scale, _: scale * linalg.svdvals(MATRIX[:, :6].toarray())[:2], np.array(1.5), ()),
+    ),
+    "fit_corrected": Piece(
+        (fit_corrected,), corrected_mean, corrected_mean_by_hand, ROWS, normal(3, 4)
     ),
 }
