@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from moda_jax.workflows.adapt import adapt as adapt
     from moda_jax.workflows.embed import Embedding as Embedding
     from moda_jax.workflows.embed import embed as embed
+    from moda_jax.workflows.estimate import Estimation as Estimation
+    from moda_jax.workflows.estimate import estimate as estimate
     from moda_jax.workflows.evaluate import evaluate as evaluate
     from moda_jax.workflows.export import export as export
     from moda_jax.workflows.load import load as load
@@ -29,13 +31,17 @@ if TYPE_CHECKING:
     from moda_jax.workflows.sweep import sweep as sweep
     from moda_jax.workflows.train import train as train
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
-_VERBS = ("adapt", "embed", "evaluate", "export", "load", "predict", "sample", "save", "shift")
-_HOMES = {verb: f"workflows.{verb}" for verb in (*_VERBS, "sweep", "train", "load_encoder")} | {
+_VERBS = (
+    *("adapt", "embed", "estimate", "evaluate", "export", "load", "load_encoder", "predict"),
+    *("sample", "save", "shift", "sweep", "train"),
+)
+_HOMES = {verb: f"workflows.{verb}" for verb in _VERBS} | {
     "Adaptation": "workflows.adapt",
     "Bundle": "bundle",
     "Embedding": "workflows.embed",
+    "Estimation": "workflows.estimate",
     "ModaError": "errors",
     "Sample": "workflows.sample",
     "Shift": "workflows.shift",

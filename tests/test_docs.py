@@ -19,7 +19,7 @@ from tests.pretrained import publish
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = [
     *("producers.md", "consumers.md", "python.md", "scikit-learn.md"),
-    *("transformers.md", "embeddings.md", "experiments.md"),
+    *("transformers.md", "embeddings.md", "experiments.md", "regression.md"),
 ]
 MODELS = [
     *("intfloat/e5-small-v2", "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"),

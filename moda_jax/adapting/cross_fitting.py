@@ -16,14 +16,16 @@ from moda_jax.shapes import Bool, Float, Int
 class Folds:
     """A random split of a task's examples. The representative ones are shared out evenly.
 
-    Folds are by row: keeping copies of a text together would break the intervals' coverage.
+    Folds split the rows as the draw did: whole clusters stay together, and copies of a text do not.
+    Anything else would break the intervals' coverage.
     """
 
     def __init__(self, task: Task, count: int) -> None:
         self._task, self.count, examples = task, count, task.examples
-        order = np.random.default_rng(task.seed).permutation(len(examples.labels))
-        order = order[np.argsort(~examples.representative[order], kind="stable")]
-        self.of_row: Int[np.ndarray, " rows"] = np.argsort(order) % count
+        representative = np.bincount(examples.units, examples.representative) > 0
+        order = np.random.default_rng(task.seed).permutation(len(representative))
+        order = order[np.argsort(~representative[order], kind="stable")]
+        self.of_row: Int[np.ndarray, " rows"] = np.argsort(order)[examples.units] % count
 
     def without(self, *folds: int) -> Bool[np.ndarray, " rows"]:
         """The rows that a fit which leaves these folds out is trained on."""

@@ -51,11 +51,16 @@ class LabelledSets:
         found = []
         for first, sample, chosen in zip(self._firsts, self._labels, self._chosen, strict=True):
             (inputs, reading, shared), values = read[first], np.append(sample.values, chosen.values)
-            weights = np.ones(len(values))
+            weights, units = np.ones(len(values)), np.arange(len(values))
             if len(sample):
-                weights[: len(sample)] = sample.draws.design.weights * len(sample)
+                design = sample.draws.design
+                weights[: len(sample)] = design.weights * len(sample)
+                units = np.append(
+                    design.units, design.units.max() + 1 + units[: len(chosen.values)]
+                )
             representative = np.arange(len(values)) < (len(sample) or len(values))
-            found.append((Examples(inputs, *reading[:2], values, weights, representative), shared))
+            examples = Examples(inputs, *reading[:2], values, weights, representative, units)
+            found.append((examples, shared))
         return found
 
 

@@ -18,7 +18,8 @@ class Examples(NamedTuple):
     """Labelled rows as an instrument reads them.
 
     `weights` undo unequal chances of being drawn, and average 1. `representative` marks the rows
-    that speak for the table: the random sample, or all rows if there is none.
+    that speak for the table: the random sample, or all rows if there is none. Rows that were drawn
+    together share one of the `units`, which are numbered from 0.
     """
 
     inputs: pa.Array
@@ -27,6 +28,7 @@ class Examples(NamedTuple):
     labels: Shaped[np.ndarray, " rows"]
     weights: Float[np.ndarray, " rows"]
     representative: Bool[np.ndarray, " rows"]
+    units: Int[np.ndarray, " rows"]
 
     @property
     def table_weights(self) -> Float[np.ndarray, " rows"]:

@@ -59,9 +59,25 @@ def adapt(out: Path, **flags: Any) -> str:
     moda_jax.save(result, out)
     return as_plain_text(
         *of_estimates(result.estimates),
-        f"Wrote report.html, estimates.json, predictions.csv and bundle/ to {out}",
+        f"Wrote report.html, estimates.json, predictions.csv and bundle/ to {out}. For a "
+        "regression or a trend, give that folder to `moda estimate --result`.",
         "Coders' disagreements are in disagreements.csv. To settle them, save a copy elsewhere, "
         "fill in 'ruling', and give it as --rulings." * (result.disputed is not None),
+    )
+
+
+def estimate(out: Path, **flags: Any) -> str:
+    from moda_jax.report.findings import of_findings
+    from moda_jax.workflows.save import ESTIMATION_FILES, check_not_a_result
+
+    check_not_a_result(out)
+    check_folder(out, ESTIMATION_FILES)
+    result = moda_jax.estimate(**flags)
+    moda_jax.save(result, out)
+    tables = ", ".join(f"{name}.csv" for name in result.findings.tables)
+    return as_plain_text(
+        *of_findings(result.findings),
+        f"Wrote report.html, {tables}, table.tex, figure.pdf and figure.png to {out}",
     )
 
 

@@ -59,15 +59,28 @@ def demo(out: Path = Path("moda-demo")) -> str:
     rows = [(name, with_interval(found), percent(hits.mean())) for name, found, hits in compared]
     header = ("", f"estimate ({level_text(estimates)} interval)", "truth")
     counted = percent(np.mean(before == "negative"))
-    return (
+    print(
         "\n# The demo knows every label (truth.csv), so it can check the estimates.\n"
         f"{as_plain_text(Table(header, rows))}\n\n"
-        f"Counting the unadapted model's predictions gives {counted} negative.\n"
-        f"Open {adapted / 'report.html'}"
+        f"Counting the unadapted model's predictions gives {counted} negative."
+    )
+
+    regression, is_short = out / "regression", np.array(tables.target["length"]) == "short"
+    _step(
+        f"Are short {TARGET} less often negative? The consumer fits a regression.",
+        "estimate",
+        result=adapted,
+        formula="negative ~ length",
+        out=regression,
+    )
+    gap = np.mean(truth[is_short] == "negative") - np.mean(truth[~is_short] == "negative")
+    return (
+        f"\nWith every label, the coefficient of length[T.short] is {gap:z.3f}.\n"
+        f"Open {adapted / 'report.html'} and {regression / 'report.html'}"
     )
 
 
-def _step(story: str, name: str, **flags: Path) -> None:
+def _step(story: str, name: str, **flags: Path | str) -> None:
     arguments = [name, *(f"--{flag}={value}" for flag, value in flags.items())]
     print(f"\n# {story}\n$ moda {shlex.join(arguments)}", flush=True)
     print(getattr(commands, name)(**parse(arguments)[1]), flush=True)

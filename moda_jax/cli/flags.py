@@ -23,8 +23,11 @@ class Command(NamedTuple):
 _COLUMNS = ("text_column", "label_column", "domain_column")
 _READING = ("sheet", "encoding", *_COLUMNS)
 # Every command takes the column flags, so that one flag file serves them all.
-_IGNORED = dict.fromkeys(("sample", "adapt", "evaluate"), _COLUMNS[2:])
-_IGNORED |= dict.fromkeys(("predict", "embed", "shift"), _COLUMNS[1:])
+_IGNORED: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("sample", "adapt", "evaluate"), _COLUMNS[2:]),
+    **dict.fromkeys(("predict", "embed", "shift"), _COLUMNS[1:]),
+    "estimate": _COLUMNS,
+}
 HOST_FLAGS = ("distributed", "coordinator", "hosts", "host")
 
 COMMANDS = {
@@ -49,8 +52,8 @@ COMMANDS = {
         "Draw the random rows to label.",
         ("data", "out"),
         (
-            *("n", "by", "extend", "codebook", "show", "id_column", "bundle", "classes", "level"),
-            *(*_READING, "seed"),
+            *("n", "by", "cluster", "extend", "codebook", "show", "id_column", "bundle", "classes"),
+            *("level", *_READING, "seed"),
         ),
         "File for the sample, such as sample.xlsx or sample.csv.",
     ),
@@ -60,11 +63,21 @@ COMMANDS = {
         (
             *("bundle", "labels", "train_labels", "method", "prior", "by", "level", "classes"),
             *("base", "codebook", "ratings", "rulings"),
-            *("id_column", "probability_column", "assume_random"),
+            *("id_column", "probability_column", "cluster", "weight_column", "assume_random"),
             *("score_columns", "prediction_column", "rebuild_vectors", "exclude_terms"),
             *(*_READING, "seed"),
         ),
         "Folder for the adapted bundle, the predictions, the estimates and the report.",
+    ),
+    "estimate": Command(
+        "Fit a regression, or give shares by group and over time, from adapt's result.",
+        ("result", "out"),
+        (
+            *("formula", "family", "by", "time", "reference", "day_first", "cluster", "unit"),
+            *("weight_column", "probability_column", "width", "power", "effect", "level"),
+            *(*_COLUMNS, "seed"),
+        ),
+        "Folder for the estimates, the LaTeX table, the figure and the report.",
     ),
     "predict": Command(
         "Score any amount of text.",
@@ -150,6 +163,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         "New names for the model's classes, such as LABEL_0:negative,LABEL_1:positive.",
         {},
     ),
+    "cluster": ("Column of documents, speakers or the like, to cluster the errors by.", {}),
     "codebook": (
         "YAML file of the variables, their classes or scale, and definitions.",
         {"type": path},
@@ -157,17 +171,24 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "coordinator": ("The first host's ADDRESS:PORT, where JAX cannot find it.", {}),
     "credit": ("Who made and labelled the data, for the model card.", {}),
     "data": ("A table, or a folder of .txt or Parquet files.", {"type": path}),
+    "day_first": ("Read 03/04/2020 as 3 April. --noday_first reads it as March 4.", _BOOLEAN),
     "distributed": ("Share the work among the hosts of a Slurm job or a TPU pod.", _BOOLEAN),
     "domain_column": ("Column of domains (default domain). Only train reads it.", {}),
     "dsnorm": (
         "Centre fixed features in each domain (default). --nodsnorm turns it off.",
         _BOOLEAN,
     ),
+    "effect": (
+        "Size of coefficient that --power is for (default: each estimate).",
+        {"type": float},
+    ),
     "encoding": ("Encoding of the tables that are not Unicode, such as cp1250.", {}),
     "epochs": ("The most epochs that a network trains for.", {"type": int}),
     "exclude_terms": ("File of words and phrases to keep out of the bundle.", {"type": path}),
     "extend": ("An earlier sample to add rows to. --n is then the new total.", {"type": path}),
+    "family": ("linear (default), logit or poisson.", {}),
     "format": ("lexicon (default) or transformers.", {}),
+    "formula": ("A regression, such as 'negative ~ party + log(length) | speaker'.", {}),
     "fusion": ("How a network mixes in domain vectors: none, joint or fixed.", {}),
     "generic_words": ("Keep this many of the first generic words too (default 0).", {"type": int}),
     "gold": ("File of words known to differ, to test the ranking against.", {"type": path}),
@@ -191,12 +212,15 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "model": ("linear (default), frozen, encoder, average, cnn or bilstm.", {}),
     "n": ("Number of rows to draw (default 250).", {"type": int}),
     "out": ("", {"type": path}),
+    "power": ("Power to count the needed labels for (default 0.8).", {"type": float}),
     "prediction_column": ("Columns of other models' predicted labels.", {}),
     "prior": ("Class shares known from elsewhere, such as a:0.7,b:0.3.", {}),
     "probability_column": ("Column of each labelled row's chance of being drawn.", {}),
     "ratings": ("The columns of labels that hold numbers on a scale.", {}),
     "rebuild_vectors": ("Learn a bundle's domain vectors again from this table.", _BOOLEAN),
     "recipe": ("best (default) or paper.", {}),
+    "reference": ("The value of each column of --by to compare with (default: the commonest).", {}),
+    "result": ("The folder that moda adapt wrote.", {"type": path}),
     "reversal": (
         "Strength of GR's reversed gradient, or ramp (default; 1 under --recipe=paper).",
         {"type": strength},
@@ -212,8 +236,10 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "shuffles": ("Shuffles of the groups (default 999, and 39 for psi).", {"type": int}),
     "terms_of_use": ("The bundle's terms of use, for the model card.", {}),
     "text_column": ("Column of texts (default text). title,body joins two.", {}),
+    "time": ("Column of dates, and day, week, month, quarter or year: date:month.", {}),
     "top": ("Number of strongest words to look for --gold in (default 200).", {"type": int}),
     "train_labels": ("Table of labelled rows that were not drawn at random.", {"type": path}),
+    "unit": ("Column, such as speech_id, within whose groups rows are averaged first.", {}),
     "unlabelled": (
         "Labels that mean no label, such as -1,NA. If empty, all are classes.",
         {},
@@ -222,10 +248,17 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         "Generic word vectors: a GloVe, word2vec or fastText file, or a Hugging Face encoder.",
         {"type": path},
     ),
+    "weight_column": ("Column of the rows' survey weights.", {}),
+    "width": ("Full width of interval to count the needed labels for.", {"type": float}),
 }
 
 # Where a flag means more to one command than to the others.
 _OWN_FLAGS: dict[tuple[str, str], tuple[str, dict[str, Any]]] = {
+    ("sample", "cluster"): ("Column of documents, speakers or the like, to draw whole.", {}),
+    ("adapt", "cluster"): (
+        "For labels from elsewhere: the column whose groups were drawn whole.",
+        {},
+    ),
     ("adapt", "base"): (
         "Encoder to learn on, or none. With no --bundle the default is intfloat/e5-small-v2.",
         {"type": path},

@@ -32,9 +32,10 @@ class Corrected(NamedTuple):
 
 
 class Estimand(NamedTuple):
-    """The means over a table's rows of `k` outcomes of 0 or 1, which only labelled rows show.
+    """The means over a table's rows of `k` outcomes, which only labelled rows show.
 
-    A class's share is such a mean, and so are accuracy, precision and recall.
+    A class's share is such a mean, and so are accuracy, precision and recall. To first order, so is
+    a coefficient: the mean of its influence function. `corrected` takes outcomes from 0 to 1.
 
     Attributes:
         observed: The labelled rows' outcomes.
@@ -48,13 +49,17 @@ class Estimand(NamedTuple):
     mean_predicted: Float[np.ndarray, " k"] | float = 0.0
     step: float = 1.0
 
+    def variance(self, design: Design) -> Float[np.ndarray, " k"]:
+        """That of the corrected means, over the samples that might have been drawn."""
+        return design.variance(self.observed - self.predicted)
+
     def corrected(self, design: Design) -> Corrected:
         rows, residuals = len(self.observed), self.observed - self.predicted
         estimate = self.mean_predicted + design.weights @ residuals
         if not design.unit_variance:
             return Corrected(estimate, np.ones_like(estimate))
         counted = design.weights @ self.observed
-        unexplained = design.variance(residuals) / design.unit_variance * (rows - 1)
+        unexplained = self.variance(design) / design.unit_variance * (rows - 1)
         total = counted * (1 - counted) * rows
         prior = _PRIOR_SUM_OF_SQUARES * self.step**2
         return Corrected(estimate, (unexplained + prior) / (total + prior))

@@ -52,6 +52,8 @@ class Settings:
     sample_plan: str | None
     probability_column: str | None
     assume_random: bool
+    weight_column: str | None
+    cluster: str | None
 
 
 @dataclass(frozen=True)
@@ -210,7 +212,7 @@ def _of_classes(
         baseline_of(sample, predicted),
         confusion_matrix(sample.values, predicted, len(shares)).tolist(),
         calibration(sample.values, probabilities, sample.draws.design.weights, level),
-        budget if sample.draws.has_equal_chances else None,
+        budget if sample.draws.is_plain else None,
     )
 
 

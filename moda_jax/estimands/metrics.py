@@ -12,7 +12,7 @@ import numpy as np
 from moda_jax.estimands.estimand import Estimand
 from moda_jax.shapes import Bool, Float, Int
 from moda_jax.stats.design import Design
-from moda_jax.stats.intervals import Interval, wilson
+from moda_jax.stats.intervals import Interval, few_clusters_inflation, wilson
 from moda_jax.study.labels import Labels
 from moda_jax.study.names import BLANK
 
@@ -57,9 +57,10 @@ def metrics(
 
     accuracy = share_right(np.ones_like(right))
     assert accuracy is not None
+    overall = inflation * cluster_effect(right, design, level)
     return Metrics(
         accuracy,
-        *_macro_f1_and_kappa(labels, predicted, len(classes), design, level, inflation),
+        *_macro_f1_and_kappa(labels, predicted, len(classes), design, level, overall),
         precision={name: share_right(predicted == k) for k, name in enumerate(classes)},
         recall={name: share_right(labels == k) for k, name in enumerate(classes)},
     )
@@ -70,7 +71,7 @@ def metrics_on_table(
 ) -> Metrics:
     """`predicted` holds a class for every drawn row, skipped or not."""
     designs = labels.answered.draws.design, labels.draws.design
-    unreached = float(np.mean(~labels.draws.reached))
+    unreached = float(np.average(~labels.draws.reached, 0, labels.draws.weights))
     return metrics_with_gaps(
         labels.values, predicted, labels.variable.classes, designs, level, instability, unreached
     )
@@ -118,7 +119,16 @@ def _share_right(
     [estimate], [ratio] = Estimand(right[:, None].astype(float)).corrected(design)
     # Unequal weights may seem to help only because the heavy rows happen to show no error.
     variance = inflation * max(ratio, 1) * design.unit_variance
+    variance *= few_clusters_inflation(design, level)
     return Interval.spanning(min(estimate, 1.0), wilson(estimate, variance, level))
+
+
+def cluster_effect(outcomes: Bool[np.ndarray, " n"], design: Design, level: float) -> float:
+    """How many times the variance of a share is larger because whole clusters were drawn."""
+    if design.clusters is None:
+        return 1.0
+    [ratio] = Estimand(outcomes[:, None].astype(float)).corrected(design).variance_ratio
+    return max(ratio, 1) * few_clusters_inflation(design, level)
 
 
 def refit_inflation(right: Bool[np.ndarray, " n"], instability: float) -> float:

@@ -52,7 +52,7 @@ class MeanEstimator:
         level: float,
     ) -> None:
         self._rating, values = rating, labels.answered.values
-        self.ends = ShareEstimator(probabilities, labels, level, step=_step(rating, values))
+        self.ends = ShareEstimator(probabilities, labels, level, step=error_step(rating, values))
         self._points = None
         given = values[None] if labels.coding is None else labels.coding.counted(labels.values)
         if (
@@ -82,7 +82,7 @@ def rescaled(share: Interval, low: float, high: float) -> Interval:
     return Interval(*(low + (high - low) * each for each in (share.estimate, *ends)))
 
 
-def _step(rating: Rating, values: Float[np.ndarray, " n"]) -> float:
+def error_step(rating: Rating, values: Float[np.ndarray, " n"]) -> float:
     """The size of one error, as a share of the scale."""
     if not len(values) or not np.ptp(values):
         return 1.0
@@ -100,7 +100,8 @@ def rating_metrics(
     is_cross_fitted: bool = False,
 ) -> RatingMetrics:
     """By linearisation: the error on a log scale, and the correlation on Fisher's."""
-    quantile = stdtrit(max(len(values) - 2, 1), (1 + level) / 2)
+    units = len(values) if design.clusters is None else design.effective_units
+    quantile = stdtrit(max(units - 2, 1), (1 + level) / 2)
     quantile *= _CROSS_FIT_INFLATION**0.5 if is_cross_fitted else 1
 
     def margin(influence: Float[np.ndarray, " n"]) -> np.ndarray:

@@ -76,12 +76,13 @@ class ShareEstimator:
     def group(self, rows: Int[np.ndarray, " members"]) -> Group:
         """Shares among some rows, corrected with those rows' labels alone."""
         labels, classes = self._labels, self._classes
+        weights = labels.draws.weights_of(rows)
         labelled = int(np.isin(labels.answered.draws.rows, rows).sum())
         if not labelled:
             counted = self._probabilities[rows]
             if isinstance(labels.variable, Categorical):
                 counted = labels.variable.outcomes(labels.variable.predicted(counted))
-            shares = map(Interval, counted.mean(0, dtype=float).tolist())
+            shares = map(Interval, np.average(counted, 0, weights).tolist())
             return Group(len(rows), 0, False, dict(zip(classes, shares, strict=True)))
 
         (estimate, _), ends = self._estimate(rows)
@@ -89,7 +90,7 @@ class ShareEstimator:
             _, (low, _) = self._estimate(rows, skipped_outcome=0)
             _, (_, high) = self._estimate(rows, skipped_outcome=1)
             ends = np.stack([np.minimum(ends[0], low), np.maximum(ends[1], high)])
-        unreached = float(np.mean(~labels.draws.reached[rows]))
+        unreached = float(np.average(~labels.draws.reached[rows], 0, weights))
         ends = ends * (1 - unreached) + np.array([[0], [unreached]])
         estimate = np.maximum(estimate, 0) / np.maximum(estimate, 0).sum()
         shares = map(Interval.spanning, estimate, ends.T)
@@ -98,7 +99,7 @@ class ShareEstimator:
     def planned_widths(self) -> Iterator[tuple[Design, dict[str, float]]]:
         """Larger samples, and the shares' widths from each if the model got no better."""
         sample = self._labels.answered
-        if not (len(sample) and sample.draws.has_equal_chances):
+        if not (len(sample) and sample.draws.is_plain):
             return
         strata = sample.draws.strata
         corrected, _ = self._estimate(np.arange(len(strata)))
@@ -122,7 +123,7 @@ class ShareEstimator:
         corrected = Estimand(
             outcomes[inside],
             self._weight * self._probabilities[sample.draws.rows[inside]].astype(float),
-            self._weight * self._probabilities[rows].mean(0, dtype=float),
+            self._weight * np.average(self._probabilities[rows], 0, sample.draws.weights_of(rows)),
             self._step,
         ).corrected(design)
         return corrected, corrected_share_interval(*corrected, design, self._level, self._step)
@@ -154,5 +155,5 @@ def corrected_outcomes(
     """`p + labelled * (y - p) / inclusion probability`: an unbiased outcome for a regression."""
     corrected, draws = probabilities.copy(), sample.draws
     errors = sample.variable.outcomes(sample.values) - probabilities[draws.rows]
-    corrected[draws.rows] += errors * (draws.design.weights * draws.reached.sum())[:, None]
+    corrected[draws.rows] += errors * draws.expansions[:, None]
     return corrected

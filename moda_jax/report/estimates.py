@@ -1,7 +1,7 @@
 """What to show of `adapt`'s estimates. The terminal, a notebook and the report all draw on it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from moda_jax.report.blocks import Block, Table
 from moda_jax.report.sentences import (
@@ -94,11 +94,11 @@ def _skill(record: Json) -> str:
     return f"{name} {found['estimate']:z.2f}" if found else "-"
 
 
-def all_warnings(estimates: Json) -> list[str]:
+def all_warnings(estimates: Json, only: Collection[str] | None = None) -> list[str]:
     """The study's, and then each of the variables' once, after the names of those that have it."""
     names = defaultdict(list)
     for name, record in estimates.get("variables", {}).items():
-        for text in record["warnings"]:
+        for text in record["warnings"] if only is None or name in only else ():
             names[text].append(name)
     return [*estimates["warnings"], *(f"{', '.join(own)}: {text}" for text, own in names.items())]
 

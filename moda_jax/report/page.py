@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from moda_jax.bundle import Bundle
+from moda_jax.estimands.measurement import Provenance
 from moda_jax.instruments.storing import spans_of
 from moda_jax.report.estimates import (
     agreement_sentence,
@@ -17,11 +18,12 @@ from moda_jax.report.estimates import (
     overview_table,
     yes_of,
 )
+from moda_jax.report.methods import methods_of_adaptation
 from moda_jax.report.sentences import Json, digits_for, headline, level_text, records_of
 from moda_jax.report.templates import template
+from moda_jax.stats.intervals import Interval, difference
 
 _MOVED_TERMS = 10
-_MOST_DIFFERENCES = 60
 
 
 class Move(NamedTuple):
@@ -29,7 +31,7 @@ class Move(NamedTuple):
     change: float
 
 
-def report_page(bundle: Bundle, estimates: Json) -> str:
+def report_page(bundle: Bundle, estimates: Json, provenance: Provenance) -> str:
     records, is_several = records_of(estimates), "variables" in estimates
     return template("report.html.jinja", autoescape=True).render(
         estimates,
@@ -45,7 +47,8 @@ def report_page(bundle: Bundle, estimates: Json) -> str:
             for record, span in zip(records.values(), spans_of(bundle.variables), strict=True)
         ],
         train_labels=max(each["train_labels"] for each in records.values()),
-        most_differences=_MOST_DIFFERENCES,
+        methods=methods_of_adaptation(estimates, provenance),
+        provenance=provenance,
     )
 
 
@@ -61,6 +64,7 @@ def _section(record: Json, moves: dict[str, list[Move]]) -> dict[str, Any]:
         "agreement": agreement_sentence(record["agreement"]),
         "budget": record["budget"] and budget_table(record),
         "moves": moves,
+        "against_reference": _against_reference(record),
     }
     if models and not is_rating:
         compared = {when: record["metrics"][when] for when in ("before", "after")}
@@ -69,6 +73,27 @@ def _section(record: Json, moves: dict[str, list[Move]]) -> dict[str, Any]:
         )
         shown["accuracies"] = [(name, model["accuracy"]) for name, model in models.items()]
     return {**record, **shown}
+
+
+def _against_reference(record: Json) -> dict[str, dict[str | None, Json]]:
+    """Each group's differences from the largest, by class. A rating has the one class `None`."""
+    groups = {name: each for name, each in (record["groups"] or {}).items() if each["corrected"]}
+    reference = max(groups, key=lambda name: groups[name]["rows"], default=None)
+
+    def figures(name: Any) -> dict[str | None, Interval]:
+        own = groups[name].get("shares") or {None: groups[name]["mean"]}
+        return {key: Interval(**each) for key, each in own.items()}
+
+    return {
+        f"{name} \N{MINUS SIGN} {reference}": {
+            key: vars(difference(each, base))
+            for (key, each), base in zip(
+                figures(name).items(), figures(reference).values(), strict=True
+            )
+        }
+        for name in groups
+        if name != reference
+    }
 
 
 def _moves(bundle: Bundle, span: slice) -> dict[str, list[Move]]:

@@ -56,6 +56,11 @@ def level_text(estimates: Json) -> str:
 
 def headline(estimates: Json) -> str:
     """The result as sentences for a paper. They name the three largest classes."""
+    weights = estimates.get("settings", {}).get("weight_column")
+    return _headline(estimates) + f" All figures are weighted by {weights}." * bool(weights)
+
+
+def _headline(estimates: Json) -> str:
     if "variables" in estimates:
         records = estimates["variables"].values()
         labelled = max(each["labelled"] for each in records)

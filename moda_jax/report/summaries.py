@@ -73,6 +73,10 @@ def of_sample(sample: Sample) -> list[Block]:
     return [
         Table(("group", "rows", "drawn", "interval width"), rows),
         "Widths are for a share of 50%. Other shares, and a good model, narrow them.",
+        f"The rows are those of {sample.clusters:,} whole clusters. Expect wider intervals than "
+        "these, as far as a cluster's rows are alike."
+        if sample.clusters
+        else "",
     ]
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from moda_jax.shapes import Bool, Float, Int
 
@@ -31,23 +33,34 @@ def draw_order(
     return order if earlier is None else np.concatenate([earlier, order[~np.isin(order, earlier)]])
 
 
+def cluster_order(
+    strata: Int[np.ndarray, " rows"], clusters: Int[np.ndarray, " rows"], seed: int
+) -> Int[np.ndarray, " rows"]:
+    """`draw_order` for whole clusters, each of which lies in one stratum and keeps its order."""
+    strata_of_clusters = np.zeros(clusters.max() + 1, int)
+    strata_of_clusters[clusters] = strata
+    return np.argsort(np.argsort(draw_order(strata_of_clusters, seed))[clusters], kind="stable")
+
+
 @dataclass(frozen=True)
 class Design:
     """A stratified random sample without replacement, as estimates need to know it.
 
     `weights` sum to 1, and `variance_factors` scale each row's part of a variance. Usually they
-    are the finite-population correction.
+    are the finite-population correction. Rows of one of the `clusters` were drawn together.
     """
 
     strata: Int[np.ndarray, " n"]
     weights: Float[np.ndarray, " n"]
     variance_factors: Float[np.ndarray, " n"]
+    clusters: Int[np.ndarray, " n"] | None = None
 
     @staticmethod
     def of(
         strata: Int[np.ndarray, " n"],
         sizes: Int[np.ndarray, " strata"],
         probabilities: Float[np.ndarray, " n"],
+        clusters: Int[np.ndarray, " n"] | None = None,
     ) -> Design:
         """The design of rows drawn with these `probabilities` from strata of these `sizes`.
 
@@ -55,13 +68,15 @@ class Design:
         (post-stratification). Where one has too few rows to show its variance, all are pooled.
         """
         weights = 1 / probabilities
-        if (np.bincount(strata, minlength=len(sizes)) >= np.minimum(sizes, 2)).all():
+        apart = strata if clusters is None else strata[np.unique(clusters, return_index=True)[1]]
+        rows, units = (np.bincount(each, minlength=len(sizes)) for each in (strata, apart))
+        if ((units > 1) | (rows >= sizes)).all():
             weights *= sizes[strata] / np.bincount(strata, weights)[strata]
             variance_factors = np.maximum(1 - 1 / weights, 0)
         else:
             variance_factors = np.full(len(strata), 1 - len(strata) / sizes.sum())
             strata = np.zeros_like(strata)
-        return Design(strata, weights / weights.sum(), variance_factors)
+        return Design(strata, weights / weights.sum(), variance_factors, clusters)
 
     @staticmethod
     def unlimited(
@@ -76,24 +91,57 @@ class Design:
 
     def of_subgroup(self, rows: Bool[np.ndarray, " n"]) -> Design:
         """Some of the drawn rows, as a sample of a subpopulation whose size is not known."""
-        weights = self.weights[rows]
+        weights, clusters = self.weights[rows], self.clusters
         return Design(
-            np.zeros(len(weights), int), weights / weights.sum(), self.variance_factors[rows]
+            np.zeros(len(weights), int),
+            weights / weights.sum(),
+            self.variance_factors[rows],
+            None if clusters is None else clusters[rows],
         )
+
+    def reweighted(
+        self, weights: Float[np.ndarray, " n"], totals: Float[np.ndarray, " strata"]
+    ) -> Design:
+        """For a mean in which the rows have these `weights`, and the strata these `totals`."""
+        weights = self.weights * weights
+        if self.strata.any():  # Or else they may have been pooled.
+            weights *= totals[self.strata] / np.bincount(self.strata, weights)[self.strata]
+        return replace(self, weights=weights / weights.sum())
 
     @property
     def unit_variance(self) -> float:
         """The variance of the mean of values whose own variance is 1."""
         return float(self.variance_factors @ self.weights**2)
 
+    @cached_property
+    def units(self) -> Int[np.ndarray, " n"]:
+        """What each row was drawn as a part of, from 0: its cluster, or else itself."""
+        if self.clusters is None:
+            return np.arange(len(self.weights))
+        return np.unique(self.clusters, return_inverse=True)[1]
+
+    @property
+    def effective_units(self) -> float:
+        """The number of clusters of equal weight that would be as precise (Kish 1965)."""
+        return float(1 / np.square(np.bincount(self.units, self.weights)).sum())
+
     def variance(self, values: Float[np.ndarray, "n k"]) -> Float[np.ndarray, " k"]:
-        """The estimated variance of `weights @ values`, by linearisation."""
+        """The estimated variance of `weights @ values`, by linearisation.
+
+        A few clusters may agree by chance, so they count as no better than their rows drawn apart.
+        """
         strata, weights = self.strata, self.weights[:, None]
-        drawn, totals = np.bincount(strata)[strata], np.zeros((strata.max() + 1, values.shape[1]))
-        np.add.at(totals, strata, weights * values)
-        means = totals[strata] / np.bincount(strata, self.weights)[strata, None]
+        drawn, of_stratum = np.bincount(strata)[strata], np.bincount(strata, self.weights)[strata]
+        means = totals_by(strata, weights * values)[strata] / of_stratum[:, None]
         deviations = weights * (values - means)
-        return (self.variance_factors * drawn / np.maximum(drawn - 1, 1)) @ deviations**2
+        apart = (self.variance_factors * drawn / np.maximum(drawn - 1, 1)) @ deviations**2
+        if self.clusters is None:
+            return apart
+        # A heavy cluster pulls the mean towards itself, which hides part of its deviation.
+        shown = 1 - np.bincount(self.units, self.weights)[self.units] / of_stratum
+        scales = np.sqrt(self.variance_factors / np.maximum(shown, 1e-6))
+        together = np.square(totals_by(self.units, scales[:, None] * deviations)).sum(0)
+        return np.maximum(together, apart)
 
 
 def planned_design(sizes: Int[np.ndarray, " strata"], labels: int) -> Design:
@@ -107,3 +155,18 @@ def planned_design(sizes: Int[np.ndarray, " strata"], labels: int) -> Design:
 def members_of(groups: Int[np.ndarray, " rows"]) -> list[Int[np.ndarray, " members"]]:
     """The rows of each group, in order."""
     return np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
+
+
+def totals_by(
+    groups: Int[np.ndarray, " rows"],
+    values: Float[np.ndarray, "rows *k"],
+    factors: Float[np.ndarray, " rows"] | None = None,
+) -> Float[np.ndarray, "groups *k"]:
+    """The sum of each group's values, with each row's multiplied by any `factors`.
+
+    >>> totals_by(np.array([1, 0, 1]), np.array([1.0, 2.0, 4.0])).tolist()
+    [2.0, 5.0]
+    """
+    factors = np.ones(len(groups)) if factors is None else factors
+    shape = groups.max() + 1, len(groups)
+    return csc_array((factors, groups, np.arange(len(groups) + 1)), shape) @ values

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, stdtrit
 
 from moda_jax.shapes import Float
 from moda_jax.stats.design import Design
@@ -75,6 +75,14 @@ def share_interval(
     return np.stack([np.fmin(low, least), np.fmax(high, 1 - least_other)])
 
 
+def few_clusters_inflation(design: Design, level: float) -> float:
+    """What a variance from few clusters is multiplied by, for a normal interval to be Student's."""
+    if design.clusters is None:
+        return 1.0
+    quantile = stdtrit(max(design.effective_units - 1, 0.5), (1 + level) / 2)
+    return float(quantile / NormalDist().inv_cdf((1 + level) / 2)) ** 2
+
+
 def difference(first: Interval, second: Interval) -> Interval:
     """`first - second` for independent shares, by Newcombe's (1998) method 10."""
     (low_1, high_1), (low_2, high_2) = first.ends, second.ends
@@ -95,6 +103,9 @@ def corrected_share_interval(
 
     `step` is the size of one error: 1 for classes, and less for a rating between 0 and 1.
     """
+    if design.clusters is not None and design.unit_variance and not design.units.any():
+        return np.stack([np.zeros_like(estimate), np.ones_like(estimate)])  # One shows no spread.
+    variance_ratio = variance_ratio * few_clusters_inflation(design, level)
     low, high = share_interval(estimate, variance_ratio * design.unit_variance, level)
 
     # A near-perfect model, or a heavy stratum, may show no error and so no variance. Each end

@@ -16,6 +16,8 @@ from moda_jax.stats.design import Design
 
 # How far the table's size may be from the one that stated probabilities imply.
 _MOST_STANDARD_ERRORS, _ROUNDING = 4, 0.05
+# How a doubt on a sample ends that no inclusion probabilities could explain.
+REPEATED_TEXTS = "different texts"
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,15 @@ class Draws:
         strata: The stratum of every row of the table. A simple sample has one stratum.
         rows: The drawn rows' positions in the table.
         probabilities: Their inclusion probabilities. Estimates take them as they are recorded here.
+        clusters: The cluster of every row of the table, if whole clusters were drawn.
+        weights: How much every row of the table counts in a mean, if not equally.
     """
 
     strata: Int[np.ndarray, " table"]
     rows: Int[np.ndarray, " n"]
     probabilities: Float[np.ndarray, " n"]
+    clusters: Int[np.ndarray, " table"] | None = None
+    weights: Float[np.ndarray, " table"] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -60,8 +66,30 @@ class Draws:
 
     @cached_property
     def design(self) -> Design:
-        sizes = np.bincount(self.strata, self.reached)
-        return Design.of(self.strata[self.rows], sizes, self.probabilities)
+        return self.design_within(np.flatnonzero(self.reached))[1]
+
+    @cached_property
+    def expansions(self) -> Float[np.ndarray, " n"]:
+        """The number of the table's rows that each drawn row stands for, itself among them."""
+        design = self.design if self.weights is None else replace(self, weights=None).design
+        return design.weights * self.reached.sum()
+
+    def weights_of(self, rows: Int[np.ndarray, " members"]) -> Float[np.ndarray, " members"]:
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
+    def within(self, members: Int[np.ndarray, " members"]) -> tuple[Bool[np.ndarray, " n"], Draws]:
+        """Which draws fall among some rows, given in order, and those as a sample of these rows."""
+        inside = np.isin(self.rows, members)
+        clusters, weights = (a if a is None else a[members] for a in (self.clusters, self.weights))
+        rows = np.searchsorted(members, self.rows[inside])
+        return inside, Draws(
+            self.strata[members], rows, self.probabilities[inside], clusters, weights
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the rows of a stratum were drawn one by one, with equal chances and weights."""
+        return self.clusters is None and self.weights is None and self.has_equal_chances
 
     @property
     def has_equal_chances(self) -> bool:
@@ -73,8 +101,16 @@ class Draws:
         self, members: Int[np.ndarray, " members"]
     ) -> tuple[Bool[np.ndarray, " n"], Design]:
         """Which draws fall among some rows of the table, and their design as a sample of those."""
-        inside, sizes = np.isin(self.rows, members), np.bincount(self.strata[members])
-        return inside, Design.of(self.strata[self.rows[inside]], sizes, self.probabilities[inside])
+        inside, strata = np.isin(self.rows, members), self.strata[members]
+        rows = self.rows[inside]
+        clusters = None if self.clusters is None else self.clusters[rows]
+        design = Design.of(
+            self.strata[rows], np.bincount(strata), self.probabilities[inside], clusters
+        )
+        if self.weights is None:
+            return inside, design
+        totals = np.bincount(strata, self.weights[members])
+        return inside, design.reweighted(self.weights[rows], totals)
 
 
 class StatedProbabilities(NamedTuple):
@@ -97,7 +133,9 @@ class StatedProbabilities(NamedTuple):
             )
         return values
 
-    def draws(self, rows: Int[np.ndarray, " n"]) -> Draws:
+    def draws(
+        self, rows: Int[np.ndarray, " n"], clusters: Int[np.ndarray, " table"] | None = None
+    ) -> Draws:
         """Rows that had no chance of being drawn form a stratum of which nothing is known."""
         probabilities = self.probabilities(rows)
         of_all = numbers_of(pa.table({self.name: self.cells}), self.name)
@@ -106,11 +144,12 @@ class StatedProbabilities(NamedTuple):
             had_no_chance |= np.isnan(of_all)
         # The Horvitz-Thompson estimate of the table's size, and its standard error.
         implied, size = (1 / probabilities).sum(), np.sum(~had_no_chance)
-        error = np.sqrt(((1 - probabilities) / probabilities**2).sum())
+        parts = np.sqrt(1 - probabilities) / probabilities
+        error = np.linalg.norm(parts if clusters is None else np.bincount(clusters[rows], parts))
         if abs(implied - size) > _MOST_STANDARD_ERRORS * error + _ROUNDING * size:
             raise ModaError(
                 f"By the probabilities in {self.name!r}, the {len(rows):,} labelled rows stand for "
                 f"{implied:,.0f} rows, but the table has {size:,}. Give each row's chance of being "
                 "among the labelled ones, and 0 for rows that had none."
             )
-        return Draws(had_no_chance.astype(int), rows, probabilities)
+        return Draws(had_no_chance.astype(int), rows, probabilities, clusters)

@@ -13,7 +13,8 @@ import pyarrow as pa
 from moda_jax.arrow import pc
 from moda_jax.errors import ModaError
 from moda_jax.io.tables.columns import MISSING_MARKS
-from moda_jax.shapes import Bool, Int, Shaped
+from moda_jax.shapes import Bool, Float, Int, Shaped
+from moda_jax.study.clusters import as_whole_clusters, check_enough_clusters, finished_clusters
 from moda_jax.study.code_lists import NO_CODE, Code
 from moda_jax.study.draws import Draws, StatedProbabilities
 from moda_jax.study.variable import Categorical, Variable
@@ -69,6 +70,9 @@ class Labels:
         """The sample without its skipped rows."""
         return self.only(~self.skipped)
 
+    def weighted(self, weights: Float[np.ndarray, " table"] | None) -> Labels:
+        return replace(self, draws=replace(self.draws, weights=weights))
+
     def only(self, kept: Bool[np.ndarray, " n"]) -> Labels:
         coding = self.coding and Coding(*(each[..., kept] for each in vars(self.coding).values()))
         return replace(
@@ -87,6 +91,8 @@ class Answers:
             there it is a skipped row above the last label, and a row that was not drawn below it.
         plan: How Moda drew the rows, if it did. Any other labels are only said to be random.
         stated: The chances with which somebody else drew them, if the user has a column of those.
+        cluster_column: The column whose groups were drawn whole, if any.
+        clusters: Each table row's group in it, if somebody else drew them.
     """
 
     offered: Draws
@@ -94,6 +100,8 @@ class Answers:
     blanks: Literal["not drawn", "skipped", "skipped above the last label"] = "not drawn"
     plan: str | None = None
     stated: StatedProbabilities | None = None
+    cluster_column: str | None = None
+    clusters: Int[np.ndarray, " table"] | None = None
 
     @staticmethod
     def in_columns(cells: dict[str, pa.Array]) -> Answers:
@@ -142,6 +150,9 @@ class Answers:
                 drawn[:] = True
             elif self.blanks != "not drawn":
                 drawn = np.arange(len(own)) <= np.flatnonzero(own).max()
+                drawn = finished_clusters(self.offered, drawn)
+                if not drawn.any():
+                    raise ModaError("No cluster of the sample is finished yet. Label more rows.")
             found.append(self._labels_of(variable, by_coder[:, drawn], drawn, seed))
             self._refuse_ticks(found[-1], any_coded.sum())
             self._refuse_lines_of_codes(found[-1])
@@ -157,7 +168,12 @@ class Answers:
         values, is_tied = variable.consensus(by_coder, seed)
         draws = self.offered.thinned(drawn)
         if self.stated and self.stated.is_named and len(draws):
-            draws = self.stated.draws(draws.rows)
+            draws = self.stated.draws(draws.rows, self.clusters)
+        if self.clusters is not None:
+            draws = as_whole_clusters(
+                draws, self.clusters, bool(self.stated and self.stated.is_named)
+            )
+        check_enough_clusters(draws.thinned(~variable.is_blank(values)))
         typed = [each.filter(drawn).to_pylist() for each in self.cells[variable.column]]
         coding = Coding(
             by_coder, np.array(typed, object), is_tied, np.full(len(values), "", object)

@@ -67,10 +67,17 @@ def label_categories(cells: pa.Array) -> tuple[list[str], Int[np.ndarray, " rows
     return categories(spellings.take(encoded.indices))
 
 
-def categories(cells: pa.Array) -> tuple[list[str], Int[np.ndarray, " rows"]]:
-    """The sorted names in a column, each in its commonest spelling, and each row's number."""
-    encoded = cells.dictionary_encode()
-    spellings, indices = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+def categories(
+    cells: pa.Array, indices: Int[np.ndarray, " rows"] | None = None
+) -> tuple[list[str], Int[np.ndarray, " rows"]]:
+    """The sorted names in a column, each in its commonest spelling, and each row's number.
+
+    With `indices`, the column is `cells[indices]`.
+    """
+    if indices is None:
+        encoded = cells.dictionary_encode()
+        return categories(encoded.dictionary, encoded.indices.to_numpy())
+    spellings = cells.to_pylist()
     counts = np.bincount(indices, minlength=len(spellings))
     spelling_keys = [label_key(each) for each in spellings]
     name_of_key: dict[str, str] = {}

@@ -26,7 +26,8 @@ from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.tables.writing import without_formula_guards
 from moda_jax.shapes import Int
-from moda_jax.stats.design import draw_order
+from moda_jax.stats.design import cluster_order, draw_order
+from moda_jax.study.covariates import ids_of
 from moda_jax.study.draws import Draws
 from moda_jax.study.labels import Answers
 from moda_jax.study.names import grouped_by
@@ -47,6 +48,7 @@ class Plan:
         checksum: The table's `checksum_of_texts`. It is no part of what makes two samples one.
         is_resorted: Whether the sample was extended after the table was sorted anew, so that its
             rows no longer follow from the seed.
+        cluster: The column whose groups were drawn whole, if any.
     """
 
     seed: int
@@ -54,25 +56,33 @@ class Plan:
     by: tuple[str, ...] = ()
     checksum: str | None = field(default=None, compare=False)
     is_resorted: bool = False
+    cluster: str | None = None
 
     def __str__(self) -> str:
         texts = f" (texts {self.checksum})" if self.checksum else ""
         by = f" by {' & '.join(self.by)}" if self.by else ""
-        return f"seed {self.seed} of {self.rows} {'re-sorted ' * self.is_resorted}rows{texts}{by}"
+        whole = f" (clusters {self.cluster})" if self.cluster else ""
+        rows = f"{self.rows} {'re-sorted ' * self.is_resorted}rows"
+        return f"seed {self.seed} of {rows}{texts}{whole}{by}"
 
     @staticmethod
     def parse(text: str) -> Plan | None:
         pattern = (
-            r"seed (\d{1,10}) of (\d{1,12}) (re-sorted )?rows(?: \(texts (\w+)\))?(?: by (.+))?"
+            r"seed (\d{1,10}) of (\d{1,12}) (re-sorted )?rows(?: \(texts (\w+)\))?"
+            r"(?: \(clusters (.+?)\))?(?: by (.+))?"
         )
         if not (found := re.fullmatch(pattern, text.strip(), re.IGNORECASE | re.DOTALL)):
             return None
-        seed, rows, resorted, checksum, by = found.groups()
+        seed, rows, resorted, checksum, cluster, by = found.groups()
         columns = tuple(by.split(" & ")) if by else ()
-        return Plan(int(seed), int(rows), columns, checksum and checksum.lower(), bool(resorted))
+        checksum = checksum and checksum.lower()
+        return Plan(int(seed), int(rows), columns, checksum, bool(resorted), cluster)
 
     def strata(self, table: pa.Table) -> tuple[list[str], Int[np.ndarray, " rows"]]:
         return grouped_by(table, self.by) if self.by else (["all"], np.zeros(len(table), int))
+
+    def clusters(self, table: pa.Table) -> Int[np.ndarray, " rows"] | None:
+        return ids_of(table, self.cluster, "cluster") if self.cluster else None
 
 
 @dataclass(frozen=True)
@@ -90,7 +100,8 @@ class Returned:
     def answers(self, label_columns: Sequence[str]) -> Answers:
         cells = {name: [typed_labels(each, name) for each in self.sheets] for name in label_columns}
         plan = str(replace(self.plan, checksum=None))
-        return Answers(self.draws, cells, "skipped above the last label", plan)
+        blanks, cluster = "skipped above the last label", self.plan.cluster
+        return Answers(self.draws, cells, blanks, plan, cluster_column=cluster)
 
 
 def typed_labels(sheet: pa.Table, column: str) -> pa.Array:
@@ -182,14 +193,21 @@ def read_samples(
         in_sheet[numbers] = np.arange(len(numbers))
         ordered.append(sheet.take(pa.array(in_sheet, mask=in_sheet < 0)))
 
-    _, strata = plan.strata(table)
-    order, present = draw_order(strata, plan.seed)[:count], recorded >= 0
+    (_, strata), clusters = plan.strata(table), plan.clusters(table)
+    if clusters is None:
+        order = draw_order(strata, plan.seed)[:count]
+    else:
+        order = cluster_order(strata, clusters, plan.seed)[:count]
+    present = recorded >= 0
     is_unmoved = np.array_equal(rows, recorded)
     follows_seed = is_unmoved and np.array_equal(order[present], recorded[present])
     if follows_seed:
         rows = order
-    elif (
-        not plan.is_resorted and (is_unmoved or not plan.by) and (order != recorded)[present].any()
+    elif (clusters is not None and (clusters[rows] != clusters[order])[present].any()) or (
+        clusters is None
+        and not plan.is_resorted
+        and (is_unmoved or not plan.by)
+        and (order != recorded)[present].any()
     ):
         raise _not_as_drawn()
     elif not present.all():
@@ -199,7 +217,8 @@ def read_samples(
         )
     elif len(np.unique(rows)) < count or not _has_planned_sizes(strata[rows], strata[order]):
         raise _not_as_drawn()
-    return Returned(plan, Draws.stratified(strata, rows), ordered, follows_seed)
+    draws = replace(Draws.stratified(strata, rows), clusters=clusters)
+    return Returned(plan, draws, ordered, follows_seed)
 
 
 def _has_planned_sizes(drawn: Int[np.ndarray, " n"], planned: Int[np.ndarray, " n"]) -> bool:

@@ -14,6 +14,7 @@ from moda_jax.errors import ModaError
 from moda_jax.io.files import as_file
 from moda_jax.io.tables.columns import column_key, has_columns, text_of
 from moda_jax.io.tables.reading import is_table
+from moda_jax.study.covariates import ids_of
 from moda_jax.study.draws import Draws, StatedProbabilities
 from moda_jax.study.label_cells import cells_of
 from moda_jax.study.labels import Answers
@@ -61,6 +62,18 @@ def read_answers(
     return read_samples(sheets, table, text_columns, label_columns, id_column).answers(
         label_columns
     )
+
+
+def in_clusters(answers: Answers, table: pa.Table, column: str) -> Answers:
+    """The same answers, of which the user says that whole groups of this column were drawn."""
+    if answers.plan is None:
+        return replace(answers, cluster_column=column, clusters=ids_of(table, column, "cluster"))
+    if column_key(column) != column_key(answers.cluster_column or ""):
+        raise ModaError(
+            "Moda drew this sample, and not in these clusters. Drop --cluster here. To cluster a "
+            "regression's errors, give it to `moda estimate`."
+        )
+    return answers
 
 
 def _joined(

@@ -21,6 +21,7 @@ from moda_jax.arrow import take_rows
 from moda_jax.bundle import AdaptationFacts, Bundle
 from moda_jax.errors import ModaError, check_choice, check_level, check_seed
 from moda_jax.estimands.estimates import Request, Settings, estimate
+from moda_jax.estimands.measurement import Measurement, Provenance, in_row_order
 from moda_jax.estimands.shares import corrected_outcomes
 from moda_jax.io.files import PathLike, as_file
 from moda_jax.io.tables.columns import (
@@ -39,6 +40,7 @@ from moda_jax.report.estimates import of_estimates
 from moda_jax.report.notebook import as_html
 from moda_jax.report.sentences import headline, records_of
 from moda_jax.study.codebook import CodebookLike
+from moda_jax.study.covariates import weights_of
 from moda_jax.study.label_cells import aligned
 from moda_jax.study.labels import Labels
 from moda_jax.study.matching import keys_of_texts
@@ -48,9 +50,10 @@ from moda_jax.study.rulings import disagreements, with_rulings
 from moda_jax.study.scheme import Scheme
 from moda_jax.study.sheets import is_sample
 from moda_jax.study.sketch import Sketch
-from moda_jax.study.sources import read_answers
+from moda_jax.study.sources import in_clusters, read_answers
 from moda_jax.study.variable import named_columns
 from moda_jax.workflows.load import BundleLike, load
+from moda_jax.workflows.provenance import command_of, data_in_words, model_in_words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,13 +63,15 @@ if TYPE_CHECKING:
 class Adaptation:
     """The adapted `bundle`, the `estimates` as in `estimates.json`, and the `predictions`.
 
-    `disputed` is the table of `disagreements`, or `None` if coders had none.
+    `disputed` is the table of `disagreements`, or `None` if coders had none. The `measurement` is
+    what `estimate` reads.
     """
 
     bundle: Bundle
     estimates: dict[str, Any]
     table: pa.Table
     disputed: pa.Table | None
+    measurement: Measurement
     _source: Data
 
     @cached_property
@@ -98,6 +103,8 @@ def adapt(
     train_labels: Data = None,
     id_column: str | None = None,
     probability_column: str | None = None,
+    cluster: str | None = None,
+    weight_column: str | None = None,
     assume_random: bool = False,
     method: str = "auto",
     prior: str | Mapping[str, float] | None = None,
@@ -130,6 +137,9 @@ def adapt(
             model and enter no estimate.
         id_column: A column of ids, by which any table of ids and labels can be `labels`.
         probability_column: Each labelled row's chance of being drawn, if the chances differed.
+        cluster: For labels from elsewhere: the column of documents or speakers that were drawn
+            and labelled whole.
+        weight_column: Each row's survey weight, for every estimate.
         assume_random: Vouches for labels that do not look like a random sample. Without it, they
             adapt the model, and give no interval.
         method: `"bias"` is the paper's and trains nothing, `"refit"` also reweighs features,
@@ -154,6 +164,7 @@ def adapt(
     >>> sorted(result.estimates["shares"]["positive"])[:3]
     ['estimate', 'high', 'low']
     """
+    command = command_of(adapt, locals())
     check_choice("method", method, METHODS)
     check_level(level)
     check_seed(seed)
@@ -168,9 +179,8 @@ def adapt(
     scheme = Scheme.of(label_column, ratings, codebook, of_model)
 
     wanted = [*sources.columns(text_columns), *scheme.columns]
-    table = read_table(
-        as_file(data, sheet, encoding), [*wanted, *split_names(by), id_column, probability_column]
-    )
+    of_design = [id_column, probability_column, cluster, weight_column]
+    table = read_table(as_file(data, sheet, encoding), [*wanted, *split_names(by), *of_design])
     if not len(table):
         raise ModaError("The table has no rows.")
     if is_sample(table):
@@ -179,6 +189,8 @@ def adapt(
     scheme = scheme.for_table(table, of_model) if labels is None else scheme
     columns = (text_columns, scheme.columns, id_column, probability_column)
     answers = read_answers(aligned(labels, data), table, *columns, encoding)
+    answers = in_clusters(answers, table, cluster) if cluster else answers
+    weights = weights_of(table, weight_column) if weight_column else None
     extra = (
         None if train_labels is None else read_table(as_file(train_labels, None, encoding), wanted)
     )
@@ -227,15 +239,30 @@ def adapt(
         sample_plan=answers.plan,
         probability_column=probability_column,
         assume_random=assume_random,
+        weight_column=weight_column,
+        cluster=answers.cluster_column,
     )
     sources.remarks.warnings.extend(answers.warnings(found))
     request = Request(groups, doubts, *sources.remarks, level, seed, settings)
-    estimates = estimate(adapted, found, [len(each.values) for each in chosen], request)
+    weighted = [each.weighted(weights) for each in found]
+    estimates = estimate(adapted, weighted, [len(each.values) for each in chosen], request)
+    result = _adapted_bundle(model, adapted, estimates)
+    measurement = Measurement(
+        without_columns(table, [*text_columns, *scheme.columns]),
+        [*map(in_row_order, found)],
+        [each.probabilities for each in adapted.measured],
+        estimates,
+        doubts,
+        Provenance(
+            data_in_words(data, table, text_columns), model_in_words(result, bundles), command
+        ),
+    )
     return Adaptation(
-        _adapted_bundle(model, adapted, estimates),
+        result,
         estimates,
         with_columns(table, _added_columns(adapted, found, not doubts)),
         disagreements(found, table, text_columns),
+        measurement,
         data,
     )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ import pyarrow as pa
 from moda_jax.adapting.checks.seen import refuse_seen_texts
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, check_level, check_seed, listed
-from moda_jax.estimands.metrics import confusion_matrix, metrics_with_gaps
+from moda_jax.estimands.metrics import cluster_effect, confusion_matrix, metrics_with_gaps
 from moda_jax.estimands.ratings import rating_metrics
 from moda_jax.io.files import as_file
 from moda_jax.io.tables.columns import (
@@ -133,6 +134,8 @@ def evaluate(
     stated = stated_in(table, probability_column)
     chances = stated.probabilities(np.arange(len(table))) if stated else np.ones(len(table))
     design, predicted = Design.unlimited(chances, copies), _predicted(first, table, text_columns)
+    if is_sample(table):
+        design = replace(design, clusters=plan_of(table).clusters(table))
     records = {
         variable.name: _measured(variable, truths[n][is_drawn], predicted[n], design, level)
         for n, variable in chosen.items()
@@ -147,7 +150,7 @@ def evaluate(
         result["against"] = {
             k: v for k, v in figures.items() if k not in ("rows", "skipped", "level")
         }
-        counts_as = is_labelled[is_drawn] / copies
+        counts_as = is_labelled[is_drawn] / copies / cluster_effect(other == truth, design, level)
         result["mcnemar"] = _mcnemar(predicted[0] == truth, other == truth, counts_as, level, seed)
     return result
 

@@ -29,6 +29,7 @@ from moda_jax.report.notebook import as_html
 from moda_jax.report.summaries import first_rows, of_sample
 from moda_jax.stats.design import draw_order, planned_design
 from moda_jax.stats.intervals import wilson
+from moda_jax.study.clusters import drawn_clusters
 from moda_jax.study.codebook import CodebookLike
 from moda_jax.study.draws import Draws
 from moda_jax.study.names import ClassNames
@@ -70,6 +71,7 @@ class Sample:
     """The rows to label, and what to expect of the whole table and of each group.
 
     `choices` holds the columns for labels, each with the values of its drop-down.
+    `clusters` counts those that were drawn, if they were drawn whole.
     """
 
     table: pa.Table
@@ -78,6 +80,7 @@ class Sample:
     expected: Expectation
     expected_by_group: dict[str, Expectation]
     is_extended: bool = False
+    clusters: int | None = None
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -107,6 +110,7 @@ def sample(
     n: int = 250,
     *,
     by: Names | None = None,
+    cluster: str | None = None,
     extend: Data = None,
     codebook: CodebookLike | None = None,
     show: Names | None = None,
@@ -126,6 +130,8 @@ def sample(
         data: A table or its path, or just the texts.
         n: The number of rows.
         by: Columns whose groups each get the same number of rows, as far as they have them.
+        cluster: A column of documents, speakers or the like, which are then drawn whole until
+            they hold `n` rows, and are ten at least.
         extend: An earlier sample of this table. The result has `n` rows in all, and starts with
             that sample's rows, with their labels and any columns that coders added. Its seed and
             groups are used.
@@ -161,12 +167,12 @@ def sample(
     choices = {name: offered.get(name, ()) for name in scheme.columns}
     if taken := [name for name in choices if column_key(name) in _reserved(text_columns)]:
         raise ModaError(f"The sample has a column {listed(taken)} already. Rename the variable.")
-    table = read_table(as_file(data, sheet, encoding), [*text_columns, *by, id_column])
+    table = read_table(as_file(data, sheet, encoding), [*text_columns, *by, id_column, cluster])
     texts_of(table[:0], text_columns)  # Coders need something to read.
     if not len(table):
         raise ModaError("The table has no rows.")
 
-    plan, earlier = Plan(seed, len(table), by), None
+    plan, earlier = Plan(seed, len(table), by, cluster=cluster), None
     if extend is not None:
         sheets = [read_sheet(as_file(extend, encoding=encoding), [*choices])]
         if not any(has_columns(sheets[0], [name]) for name in choices):
@@ -178,9 +184,11 @@ def sample(
         plan, held = earlier.plan, len(earlier.draws)
         if by and by != plan.by:
             raise ModaError(f"The sample was drawn by {listed(plan.by) or 'no column'}. Drop --by.")
+        if cluster and cluster != plan.cluster:
+            raise ModaError("The sample was not drawn in these clusters. Drop --cluster.")
         if n < held:
             raise ModaError(f"The sample has {held:,} rows already. --n is the new total.")
-        if not earlier.follows_seed:
+        if not earlier.follows_seed and not plan.cluster:
             plan = replace(plan, seed=(plan.seed + 1) % 2**32, is_resorted=True)
     plan = replace(plan, checksum=checksum_of_texts(table, text_columns))
     groups, strata = plan.strata(table)
@@ -188,15 +196,17 @@ def sample(
     if plan.by and n < (fewest := np.minimum(sizes, 2).sum()):
         raise ModaError(f"{len(groups):,} groups need two rows each. Give --n={fewest} or more.")
 
-    drawn = draw_order(strata, plan.seed, earlier and earlier.draws.rows)[:n]
-    if (
-        model and model.trained_on
-    ):  # Before anybody spends hours on labels that `adapt` would refuse.
+    if (clusters := plan.clusters(table)) is None:
+        drawn = draw_order(strata, plan.seed, earlier and earlier.draws.rows)[:n]
+    else:
+        drawn = drawn_clusters(strata, clusters, plan.seed, n, earlier and earlier.draws.rows)
+    # Before anybody spends hours on labels that `adapt` would refuse.
+    if model and model.trained_on:
         refuse_seen_texts(model.trained_on, texts_of(take_rows(table, drawn), text_columns))
     coded = earlier and earlier.sheets[0]
     # Labels that the table already holds are left out, so as to sway nobody.
     content = without_columns(table, [*choices])
-    shown = _shown(content, [*text_columns, id_column], show, coded)
+    shown = _shown(content, [*text_columns, id_column, plan.cluster], show, coded)
     hidden = [name for name in columns_by_size(content) if name not in shown.column_names]
     keys = row_keys(content, drawn, text_columns, hidden) if hidden else None
     to_fill_in = [*dict.fromkeys([*choices, NOTES])]
@@ -214,6 +224,7 @@ def sample(
         expectation(sizes, len(drawn)),
         dict(zip(groups, by_group, strict=True)) if plan.by else {},
         is_extended=earlier is not None,
+        clusters=None if clusters is None else len(np.unique(clusters[drawn])),
     )
 
 

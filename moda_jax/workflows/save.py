@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError
+from moda_jax.estimands.measurement import MEASUREMENT_FILE, write_measurement
 from moda_jax.io.bundle_folder import BUNDLE_FILES, write_bundle_folder
 from moda_jax.io.files import PathLike
 from moda_jax.io.outputs import staged_folder
@@ -26,18 +27,30 @@ if TYPE_CHECKING:
 
     from moda_jax.workflows.adapt import Adaptation
     from moda_jax.workflows.embed import Embedding
+    from moda_jax.workflows.estimate import Estimation
     from moda_jax.workflows.shift import Shift
 
 ADAPTATION_FILES = (
     *(f"bundle/{name}" for name in BUNDLE_FILES),
-    *("predictions.csv", "disagreements.csv", "report.html", "estimates.json"),
+    *("predictions.csv", "disagreements.csv", MEASUREMENT_FILE, "report.html", "estimates.json"),
+)
+ESTIMATION_FILES = (
+    *("differences.csv", "marginal_effects.csv", "table.tex", "figure.pdf", "figure.png"),
+    *("report.html", "estimates.csv"),
 )
 _GUIDE_HEADER = ("column", "type", "definition")
 SHIFT_FILES = ("report.html", "shift.csv")
 
 
 def save(
-    result: Bundle | Adaptation | Shift | ModelFiles | Sample | Embedding | pd.DataFrame,
+    result: Bundle
+    | Adaptation
+    | Estimation
+    | Shift
+    | ModelFiles
+    | Sample
+    | Embedding
+    | pd.DataFrame,
     path: PathLike,
 ) -> None:
     """Write a verb's result: a sample, an embedding or a table to a file, and others to a folder.
@@ -72,6 +85,8 @@ def save(
     elif hasattr(result, "columns"):
         table = read_table(result)
         write_table(path, [table], stamp_as="sheet" if is_sample(table) else "table")
+    elif hasattr(result, "findings"):
+        _save_estimation(cast("Estimation", result), path)
     elif hasattr(result, "estimates"):
         _save_adaptation(cast("Adaptation", result), path)
     elif hasattr(result, "vectors"):
@@ -93,9 +108,34 @@ def _save_adaptation(result: Adaptation, path: Path) -> None:
             write_table(
                 folder / "disagreements.csv", disputed, guard_formulas=True, to_fill_in=to_fill_in
             )
-        (folder / "report.html").write_text(report_page(result.bundle, result.estimates), "utf-8")
+        write_measurement(folder / MEASUREMENT_FILE, result.measurement)
+        page = report_page(result.bundle, result.estimates, result.measurement.provenance)
+        (folder / "report.html").write_text(page, "utf-8")
         text = json.dumps(result.estimates, indent=2, ensure_ascii=False, allow_nan=False)
         (folder / "estimates.json").write_text(text + "\n", "utf-8")
+
+
+def check_not_a_result(path: Path) -> None:
+    if (path / MEASUREMENT_FILE).exists():
+        raise ModaError(
+            f"{path} holds `adapt`'s report. Choose another --out, such as {path / 'estimates'}."
+        )
+
+
+def _save_estimation(result: Estimation, path: Path) -> None:
+    from moda_jax.report.figure import figure_files
+    from moda_jax.report.findings_page import findings_page
+    from moda_jax.report.latex import latex_table
+
+    check_not_a_result(path)
+    with staged_folder(path, ESTIMATION_FILES) as folder:
+        for name, table in result.findings.tables.items():
+            write_table(folder / f"{name}.csv", [table], guard_formulas=True)
+        (folder / "table.tex").write_text(latex_table(result.findings), "utf-8")
+        figures = figure_files(result.findings)
+        for kind, content in figures.items():
+            (folder / f"figure.{kind}").write_bytes(content)
+        (folder / "report.html").write_text(findings_page(result.findings, figures["png"]), "utf-8")
 
 
 def _save_shift(result: Shift, path: Path) -> None:

@@ -6,11 +6,12 @@ def test_the_demo_runs_from_its_cache_and_its_commands_can_be_repeated(moda, tru
     first = moda("demo")
     assert re.search(r"accuracy after +\d+\.\d% \(.*\) +\d+\.\d%", first.out)
     assert "400 tweets" in first.out
+    assert re.search(r"length\[T.short\] +-?\d", first.out)
     trusted_demo_index.unlink()
     assert moda("demo").out == first.out
 
     estimates = Path("moda-demo/adapted/estimates.json").read_text()
-    assert [moda(line).status for line in re.findall(r"\$ moda (.*)", first.out)] == [0, 0, 0]
+    assert [moda(line).status for line in re.findall(r"\$ moda (.*)", first.out)] == [0] * 4
     assert Path("moda-demo/adapted/estimates.json").read_text() == estimates
 
 

@@ -73,7 +73,7 @@ def test_the_banner_is_for_what_changes_the_result(bundle, target, wordless, has
     table = partly_labelled(target)
     table.loc[: wordless - 1, "text"] = "@someone http://t.co/x"
     result = moda_jax.adapt(bundle, table)
-    page = report_page(result.bundle, result.estimates)
+    page = report_page(result.bundle, result.estimates, result.measurement.provenance)
     assert f"hold no words ({wordless})" in page
     assert ("before you use this" in page) == has_banner
 
@@ -94,7 +94,7 @@ def test_the_card_describes_the_bundle_and_keeps_names_as_text(bundle):
 
 def test_a_report_without_labels_says_so(bundle, target):
     result = moda_jax.adapt(bundle, target[["text", "domain"]], by="domain")
-    page = report_page(result.bundle, result.estimates)
+    page = report_page(result.bundle, result.estimates, result.measurement.provenance)
     assert "no accuracy and no interval" in page
     assert 'class="interval"' not in page
 
@@ -119,9 +119,9 @@ def test_the_report_in_a_browser(bundle, target, tmp_path):
     page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
 
     assert re.findall(r"<h2[^>]*>(.*?)</h2>", page) == [
-        *("Class shares", "Shares by group", "Differences between groups", "Accuracy"),
-        *("Confusion matrix", "Calibration", "Words whose weight moved most"),
-        *("What more labels would buy", "Warnings", "To reproduce this"),
+        *("Class shares", "Accuracy", "Confusion matrix", "Calibration", "Shares by group"),
+        *("Differences between groups", "Words whose weight moved most"),
+        *("What more labels would buy", "Warnings", "Methods", "To reproduce this"),
     ]
     assert "<title>Moda report</title>" in page
     assert "&lt;script&gt;" in page

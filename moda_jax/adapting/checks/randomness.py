@@ -24,7 +24,7 @@ from moda_jax.io.tables.columns import (
 from moda_jax.shapes import Bool, Int
 from moda_jax.stats.probabilities import softmax
 from moda_jax.stats.randomness import clumping_p, different_p, mean_p, mix_p
-from moda_jax.study.draws import Draws
+from moda_jax.study.draws import REPEATED_TEXTS, Draws
 from moda_jax.study.labels import Answers
 
 # The chance that all the tests together doubt a sample that is random, at most.
@@ -34,8 +34,6 @@ _NEIGHBOURHOODS = (4, 32, 256)
 _MOST_KINDS = 1000
 # Folds train on each other's rows, which can double the variance of their mean prediction.
 _CROSS_FIT_INFLATION = 2.0
-# Moda's own output differs between labelled rows and others by design.
-_ADDED_COLUMN = re.compile(r"(?:.+_)?(?:p_.+|corrected(?:_.+)?)")
 _ABOUT_LABELLING = re.compile("(?i)annot|batch|coded|coder|done|drawn|gold|label|sampl|split|train")
 
 # A p-value, and what it shows if it is small.
@@ -58,6 +56,8 @@ def evidence_of_selection(
     stated, reviewed = answers.stated, adapted.reviewed
     if stated and not stated.is_named and len(stated.cells.take(draws.rows).unique()) > 1:
         return [f"they were drawn with unequal chances, by the column {stated.name!r}"]
+    if draws.clusters is not None:
+        return _evidence_among_clusters(draws.clusters, draws)
     compared = draws.with_others(seed)
     is_drawn = np.isin(compared, draws.rows)
     if is_drawn.all():
@@ -72,7 +72,7 @@ def evidence_of_selection(
         kept = (~is_drawn).sum() / (len(table) - len(draws))
         chance = float(np.max(chances / (chances + (1 - chances) * kept)))
         different = len(np.unique(texts[is_drawn]))
-        evidence = f"{len(draws):,} of them hold only {different:,} different texts"
+        evidence = f"{len(draws):,} of them hold only {different:,} {REPEATED_TEXTS}"
         tests.append((clumping_p(texts, is_drawn, chance), evidence))
     if draws.has_equal_chances and draws.reached.all():
         probabilities, is_labelled = (
@@ -98,10 +98,41 @@ def evidence_of_selection(
             tests.append((p, "they stand together in runs of neighbouring rows"))
         others = without_columns(rows, text_columns)
         for name, cells in zip(others.column_names, others.columns, strict=True):
-            if not _ADDED_COLUMN.fullmatch(column_key(name)):
+            if not _is_added(name, others.column_names):
                 tests += _tests_of_column(name, as_text(cells).combine_chunks(), is_drawn)
-    found = (evidence for p, evidence in tests if p * len(tests) < _FALSE_ALARM)
-    return list(dict.fromkeys(found))
+    return _evidence(tests)
+
+
+def _evidence(tests: Sequence[Test]) -> list[str]:
+    return list(dict.fromkeys(what for p, what in tests if p * len(tests) < _FALSE_ALARM))
+
+
+def _evidence_among_clusters(clusters: Int[np.ndarray, " rows"], draws: Draws) -> list[str]:
+    _, firsts, sizes = np.unique(clusters, return_index=True, return_counts=True)
+    is_drawn = np.isin(np.arange(len(sizes)), clusters[draws.rows])
+    if is_drawn.all() or not draws.has_equal_chances:
+        return []
+    values = {"position in the table": firsts, "size": sizes}
+    return _evidence(
+        [
+            (different_p(each, is_drawn), f"their clusters differ from the rest in {what}")
+            for what, each in values.items()
+        ]
+    )
+
+
+def _is_added(name: str, names: Sequence[str]) -> bool:
+    """Whether a column is Moda's own output, which differs on labelled rows by design.
+
+    Such a column stands beside a `prediction` with the same prefix, if it has one.
+    """
+    starts = (
+        each.removesuffix("prediction")
+        for each in map(column_key, names)
+        if each.endswith("_prediction")
+    )
+    own = "|".join(["", *map(re.escape, starts)])
+    return bool(re.fullmatch(f"(?:{own})(?:p_.+|corrected(?:_.+)?)", column_key(name)))
 
 
 def _tests_of_column(name: str, cells: pa.Array, is_drawn: Bool[np.ndarray, " rows"]) -> list[Test]:

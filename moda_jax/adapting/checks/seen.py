@@ -112,7 +112,7 @@ def _signs_of_having_seen(
             first = np.unique(scores, return_index=True)[1]
             marks = higher_p(marks_in(scores[first]), is_drawn[first], strata[first])
             p_values["carry the marks that `moda predict` gives such rows"] = marks
-    if draws.has_equal_chances:
+    if draws.is_plain:
         contrasts = logits - logits.mean(1, keepdims=True)
         distances = np.square(contrasts - contrasts.mean(0)).sum(1)
         p_values["are further from the average"] = higher_p(distances, is_drawn, strata)

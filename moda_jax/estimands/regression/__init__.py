@@ -1,0 +1,1 @@
+"""Regressions in which measured variables are the outcome, predictors, or both."""

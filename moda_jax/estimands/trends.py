@@ -1,0 +1,68 @@
+"""A group's share or mean over time, as a curve that draws on the labels of nearby periods.
+
+This is small-area estimation (Fay and Herriot 1979). The model's mean prediction in each period
+gives the curve's shape, and the labels correct its level, its amplitude and its slow drift.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from moda_jax.estimands.estimand import Estimand
+from moda_jax.shapes import Float, Int
+from moda_jax.stats.smoothing import smoothed
+from moda_jax.study.draws import Draws
+
+FEWEST_LABELS, FEWEST_PERIODS = 10, 3
+# A model that explains less of the variance than this is taken to explain this much.
+_LEAST_EXPLAINED = 0.2
+_LEAST_DOUBT_OF_AMPLITUDE = 0.2
+
+
+def trend(
+    places: Int[np.ndarray, " periods"],
+    period_of_row: Int[np.ndarray, " rows"],
+    predicted: Float[np.ndarray, " rows"],
+    draws: Draws,
+    observed: Float[np.ndarray, " n"],
+    step: float,
+) -> tuple[Float[np.ndarray, " periods"], Float[np.ndarray, " periods"]]:
+    """The underlying share in each period, from 0 to 1, and its standard error.
+
+    `step` is as in `Estimand`.
+    """
+    count, design, own = len(places), draws.design, period_of_row[draws.rows]
+    weights = draws.weights_of(np.arange(len(predicted)))
+    totals = np.bincount(period_of_row, weights)
+    of_table = np.bincount(period_of_row, weights**2) / totals**2
+    means = np.bincount(period_of_row, weights * predicted) / totals
+
+    # A small prior sum of squares keeps a lucky sample of a rare class from showing no variance.
+    errors, prior = observed - predicted[draws.rows], step**2 / len(observed)
+    whole, unexplained = (
+        float(design.weights @ np.square(each - design.weights @ each)) + prior
+        for each in (observed, errors)
+    )
+    spread = max(float(np.square(predicted - means[period_of_row]).mean()), 1e-3 * whole)
+    shape, doubt = smoothed(places, means, spread * of_table, whole**0.5)
+
+    labelled = np.bincount(own, design.weights, count)
+    is_seen, labelled = labelled > 0, np.maximum(labelled, 1e-100)
+    direct = means + np.bincount(own, design.weights * errors, count) / labelled
+    of_labels = np.bincount(own, design.variance_factors * design.weights**2, count) / labelled**2
+    if design.clusters is not None and design.unit_variance:
+        [variance] = Estimand(errors[:, None]).variance(design)
+        of_labels *= max(variance / design.unit_variance / unexplained, 1)
+    bounded = np.clip(shape, 0.03, 0.97)
+    relative = bounded * (1 - bounded) / (design.weights @ (bounded * (1 - bounded))[own])
+    variances = np.where(is_seen, relative * (unexplained * of_labels + whole * of_table), np.inf)
+
+    # If texts change and not their labels' meaning, predictions move as far as the truth. If only
+    # the classes' balance changes, they move less, by the share of the variance that they explain.
+    most = 1 / max(1 - unexplained / whole, _LEAST_EXPLAINED)
+    amplitude, unsure = (1 + most) / 2, (most - 1) / 2 + _LEAST_DOUBT_OF_AMPLITUDE
+    changes = shape - shape.mean()
+    rest, variance = smoothed(
+        places, direct - amplitude * changes, variances, whole**0.5, unsure * changes[:, None]
+    )
+    return rest + amplitude * changes, np.sqrt(variance + amplitude**2 * doubt)
