@@ -17,6 +17,7 @@ def files(tmp_path_factory, tiny_bert):
     corpora.source_rows(330).to_csv(folder / "corpus.csv", index=False)
     corpora.topic_rows(300).to_csv(folder / "topics.csv", index=False)
     study = corpora.study_rows(400)
+    study["document"] = study.index // 5
     study.assign(again=study["stars"] + study.index % 2).to_csv(folder / "study.csv", index=False)
     (folder / "lexicon.csv").write_text(
         f"word,weight\n{corpora.WORDS[200]},-1\n{corpora.WORDS[220]},1\n"
@@ -72,6 +73,28 @@ CASES = [
         3,
         lambda r: r["covered"].mean() > 0.85,
     ),
+    (
+        "estimates.regression",
+        "--model_of=logit:positive~words --model_of=linear:words~positive --peer",
+        "system",
+        2,
+        lambda r: r["covered"].mean() > 0.8,
+    ),
+    (
+        "estimates.trends",
+        "",
+        "shape",
+        5,
+        lambda r: r["band covers"].mean() > 0.85 > r["width"].mean(),
+    ),
+    (
+        "estimates.designs",
+        "--data=study.csv --ratings=stars --cluster=document",
+        "design",
+        4,
+        lambda r: r["covered"].mean() > 0.8,
+    ),
+    ("benchmarks.estimate", "", "work", 2, is_timed),
     ("benchmarks.concepts", "--data=study.csv --codes=codes --base=none", "work", 1, is_timed),
     (
         "accuracy",

@@ -1,0 +1,1 @@
+"""How often the intervals of `estimate` hold, on real labels."""
