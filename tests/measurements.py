@@ -67,6 +67,7 @@ def measured(truth, labelled=None, seed=0, skill=2.0, draws=None, skipped=()):
         records[name] = {"warnings": [], "metrics": None, "agreement": None, "skipped": 0}
     records["stars"] |= {"mean": None, "scale": [1, 5]}
     settings = dict.fromkeys(("weight_column", "cluster", "probability_column", "sample_plan"))
+    settings["assume_random"] = False
     estimates = {"variables": records, "settings": settings, "warnings": [], "rows": count}
     table = pa.Table.from_pandas(truth.drop(columns=[*VARIABLES]), preserve_index=False)
     provenance = Provenance("simulated", "a noisy model", "moda adapt")

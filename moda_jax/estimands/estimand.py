@@ -7,6 +7,7 @@ Whatever the predictions `p` are, this is unbiased, as long as no row's own labe
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -74,6 +75,7 @@ def prediction_weight(
 
     One weight serves all classes, so the shares sum to 1 and rare classes cannot overfit it.
     """
+    design = replace(design, clusters=None)  # A few clusters would overfit it too.
     spread = design.variance(predicted).sum()
     covariance = (
         design.variance(outcomes + predicted) - design.variance(outcomes - predicted)

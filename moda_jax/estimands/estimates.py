@@ -189,7 +189,8 @@ def _of_classes(
     sample, estimator = labels.answered, ShareEstimator(measured.probabilities, labels, level)
     shares = estimator.group(np.arange(len(measured.probabilities))).shares
     groups = {name: estimator.group(rows) for name, rows in (members or {}).items()}
-    by_group = (groups, differences(groups)) if groups else (None, None)
+    gaps = differences(groups, estimator.errors_by_cluster(groups, members or {}))
+    by_group = (groups, gaps) if groups else (None, None)
     if not len(sample):
         return OfClasses(None, shares, *by_group)
 
@@ -227,9 +228,10 @@ def _of_rating(
     estimator = MeanEstimator(rating, measured.probabilities, labels, level)
     whole, _ = estimator.group(np.arange(len(measured.probabilities)))
     groups = {name: estimator.group(rows) for name, rows in (members or {}).items()}
+    of_ends = {name: ends for name, (_, ends) in groups.items()}
     gaps = [
         {"first": pair.first, "second": pair.second, "mean": rescaled(pair.shares["high"], 0, span)}
-        for pair in differences({name: ends for name, (_, ends) in groups.items()})
+        for pair in differences(of_ends, estimator.ends.errors_by_cluster(of_ends, members or {}))
     ]
     found = {
         name: rating_metrics(

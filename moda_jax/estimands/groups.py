@@ -10,13 +10,14 @@ import pyarrow as pa
 from scipy.special import ndtr
 
 from moda_jax.errors import ModaError, listed
+from moda_jax.estimands.clustering import ByCluster
 from moda_jax.estimands.measurement import Measurement
 from moda_jax.estimands.question import Answer, Question, labels_needed, left_out_warning, tidy
 from moda_jax.estimands.tabulation import Cell, Partition, Tabulator, partition
 from moda_jax.estimands.trends import FEWEST_LABELS, FEWEST_PERIODS
-from moda_jax.io.tables.columns import text_of, with_columns
+from moda_jax.io.tables.columns import column_key, text_of, with_columns
 from moda_jax.stats.intervals import Interval, difference
-from moda_jax.study.covariates import Levels, levels_of
+from moda_jax.study.covariates import NO_WEIGHT, Levels, levels_of
 from moda_jax.study.names import BLANK, MOST_GROUPS, groups_of, label_key, refuse_identifiers
 from moda_jax.study.periods import Periods
 
@@ -30,6 +31,7 @@ Key = tuple[str, ...]
 class Found(NamedTuple):
     key: Key
     cell: Cell
+    errors: ByCluster | None
     curve: np.ndarray | None
 
 
@@ -41,7 +43,9 @@ def tabulate(
     question: Question,
 ) -> Answer:
     """Every combination of `by`, each column alone and the whole table; in all, and by period."""
-    table = measurement.table
+    table, names = measurement.table, [*by, *([periods.column] if periods else [])]
+    if len({*map(column_key, names)}) < len(names):
+        raise ModaError(f"--by and --time name a column twice: {listed(names)}. Give each once.")
     factors = [Levels(*groups_of(text_of(table, name, "by"))) for name in by]
     for factor in factors:
         refuse_identifiers(factor.names, len(table), MOST_GROUPS, "groups", "by")
@@ -50,11 +54,13 @@ def tabulate(
         for flag, name in (("unit", question.unit), ("cluster", question.cluster))
         if name
     }
-    lacking = {getattr(question, flag): codes == BLANK for flag, codes in ids.items()}
-    rows = np.flatnonzero(~np.any([np.zeros(len(table), bool), *lacking.values()], 0))
+    reasons = {f"lack {getattr(question, flag)!r}": codes == BLANK for flag, codes in ids.items()}
+    if question.weights is not None:
+        reasons["have a weight of 0"] = question.weights <= NO_WEIGHT
+    rows = np.flatnonzero(~np.any([np.zeros(len(table), bool), *reasons.values()], 0))
+    left_out = {reason: int(each.sum()) for reason, each in reasons.items() if each.any()}
     if not len(rows):
-        raise ModaError(f"No row has a value in {listed(lacking)}.")
-    left_out = {f"lack {name!r}": int(each.sum()) for name, each in lacking.items() if each.any()}
+        raise ModaError(f"No row is left. {left_out_warning(left_out)}")
 
     crossings = dict.fromkeys([(), *((n,) for n in range(len(by))), tuple(range(len(by)))])
     partitions: list[tuple[Partition, Partition | None]] = []
@@ -72,7 +78,6 @@ def tabulate(
             "--time a longer period, or --by fewer columns."
         )
 
-    names = [*by, *([periods.column] if periods else [])]
     estimates, gaps, found = [], [], []
     for labels, probabilities in zip(measurement.labels, measurement.probabilities, strict=True):
         is_alone = len(measurement.labels) == 1
@@ -95,6 +100,7 @@ def tabulate(
         "rows": len(rows),
         "labelled": found[0].cell.labelled,
         "left_out": left_out,
+        "lone_clusters": int(sum(np.isinf(each.cell.of_table).any() for each in found)),
         "units": len(np.unique(ids["unit"][rows])) if "unit" in ids else None,
         "clusters": len(np.unique(ids["cluster"][rows])) if "cluster" in ids else None,
     }
@@ -108,10 +114,12 @@ def _found(
     by_group: dict[Key, list[Found]] = {}
     if over_time and periods:
         curves = tabulator.curves(over_time, periods)
-        for each in map(Found, over_time.keys, tabulator.cells(over_time), curves):
-            by_group.setdefault(each.key[:-1], []).append(each)
+        for key, (cell, _), curve in zip(
+            over_time.keys, tabulator.cells(over_time), curves, strict=True
+        ):
+            by_group.setdefault(key[:-1], []).append(Found(key, cell, None, curve))
     for key, cell in zip(whole.keys, tabulator.cells(whole), strict=True):
-        yield Found(key, cell, None)
+        yield Found(key, *cell, None)
         yield from by_group.get(key[:-1], ())
 
 
@@ -186,7 +194,7 @@ def _differences(
 ) -> pa.Table:
     """Each group less the reference, in all periods together."""
     count = len(reference)
-    cells = {f.key[:count]: f.cell for f in found if f.cell.labelled and {*f.key[count:]} <= {ALL}}
+    cells = {f.key[:count]: f for f in found if f.cell.labelled and {*f.key[count:]} <= {ALL}}
     bases = {
         key: tuple(ALL if own == ALL else base for own, base in zip(key, reference, strict=True))
         for key in cells
@@ -194,10 +202,15 @@ def _differences(
     bases = {key: base for key, base in bases.items() if base != key and base in cells}
 
     def interval(key: Key, term: int) -> Interval:
-        return Interval(*(float(each[term]) for each in cells[key][:3]))
+        return Interval(*(float(each[term]) for each in cells[key].cell[:3]))
 
+    def correlations(key: Key, base: Key) -> np.ndarray:
+        own, other = cells[key].errors, cells[base].errors
+        return own.opposition(other) if own and other else np.zeros(len(tabulator.terms))
+
+    opposed = {key: correlations(key, base) for key, base in bases.items()}
     gaps = [
-        difference(interval(key, term), interval(base, term))
+        difference(interval(key, term), interval(base, term), opposed[key][term])
         for term in range(len(tabulator.terms))
         for key, base in bases.items()
     ]
@@ -241,9 +254,4 @@ def _warnings(
         yield (
             f"No curve for {named(bare)}: a curve needs {FEWEST_LABELS} labels, in "
             f"{FEWEST_PERIODS} periods or more."
-        )
-    if lone := sum(np.isinf(each.cell.of_table).any() for each in found):
-        yield (
-            f"{lone:,} groups or periods lie in a single cluster. Their intervals describe that "
-            "cluster's rows, and say nothing of other clusters."
         )

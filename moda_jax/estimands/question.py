@@ -21,6 +21,7 @@ class Question(NamedTuple):
     cluster: str | None
     unit: str | None
     weights: Float[np.ndarray, " rows"] | None
+    day_first: bool | None
     level: float
     width: float | None
     seed: int

@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
+from moda_jax.estimands.clustering import ByCluster, by_cluster
 from moda_jax.estimands.estimand import Corrected, Estimand, prediction_weight
 from moda_jax.shapes import Float, Int
 from moda_jax.stats.design import Design, planned_design
@@ -96,6 +97,14 @@ class ShareEstimator:
         shares = map(Interval.spanning, estimate, ends.T)
         return Group(len(rows), labelled, True, dict(zip(classes, shares, strict=True)))
 
+    def errors_by_cluster(
+        self, groups: dict[str, Group], members: dict[str, np.ndarray]
+    ) -> dict[str, ByCluster | None]:
+        """For `differences`."""
+        sample = self._labels.answered
+        corrected = (name for name, group in groups.items() if group.corrected)
+        return {name: by_cluster(sample, self._probabilities, members[name]) for name in corrected}
+
     def planned_widths(self) -> Iterator[tuple[Design, dict[str, float]]]:
         """Larger samples, and the shares' widths from each if the model got no better."""
         sample = self._labels.answered
@@ -129,24 +138,24 @@ class ShareEstimator:
         return corrected, corrected_share_interval(*corrected, design, self._level, self._step)
 
 
-def differences(groups: dict[str, Group]) -> list[Difference]:
-    """Every pair of corrected groups or, if there are many, each against the best labelled."""
+def differences(groups: dict[str, Group], errors: dict[str, ByCluster | None]) -> list[Difference]:
+    """Every pair of corrected groups or, if there are many, each against the best labelled.
+
+    `errors` are those of the corrected groups, if whole clusters were drawn.
+    """
     names = [name for name, group in groups.items() if group.corrected]
     pairs = list(combinations(names, 2))
     if len(names) > _MOST_GROUPS_FOR_ALL_PAIRS:
         reference = max(names, key=lambda name: groups[name].labelled)
         pairs = [(name, reference) for name in names if name != reference]
-    return [
-        Difference(
-            first,
-            second,
-            {
-                k: difference(share, groups[second].shares[k])
-                for k, share in groups[first].shares.items()
-            },
-        )
-        for first, second in pairs
-    ]
+
+    def of_pair(first: str, second: str) -> Difference:
+        own, other, shares = errors[first], errors[second], groups[first].shares
+        correlations = own.opposition(other) if own and other else np.zeros(len(shares))
+        gaps = map(difference, shares.values(), groups[second].shares.values(), correlations)
+        return Difference(first, second, dict(zip(shares, gaps, strict=True)))
+
+    return [of_pair(*pair) for pair in pairs]
 
 
 def corrected_outcomes(

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from moda_jax.estimands.clustering import ByCluster, by_cluster
 from moda_jax.estimands.question import Question
 from moda_jax.estimands.ratings import error_step
 from moda_jax.estimands.shares import ShareEstimator
 from moda_jax.estimands.trends import FEWEST_LABELS, FEWEST_PERIODS, trend
 from moda_jax.shapes import Float, Int
-from moda_jax.stats.design import members_of, totals_by
+from moda_jax.stats.design import effective_count, members_of
 from moda_jax.stats.projections import crossed
 from moda_jax.study.covariates import Levels
 from moda_jax.study.labels import Labels
@@ -80,12 +81,8 @@ class Tabulator:
         ids: dict[str, Int[np.ndarray, " rows"]],
         is_alone: bool,
     ) -> None:
-        self._labels, self._probabilities, self._question, self._ids = (
-            labels,
-            probabilities,
-            question,
-            ids,
-        )
+        self._labels, self._probabilities = labels, probabilities
+        self._question, self._ids = question, ids
         self.variable = variable = labels.variable
         self._start, self._span, self._step, self._guesses = 0.0, 1.0, 1.0, probabilities
         self.terms, self._classes = [variable.name], [1]
@@ -100,23 +97,30 @@ class Tabulator:
             if variable.yes is None:
                 self.terms = [f"{variable.name}_" * (not is_alone) + c for c in variable.classes]
 
-    def cells(self, cells: Partition) -> Iterator[Cell]:
+    def cells(self, cells: Partition) -> Iterator[tuple[Cell, ByCluster | None]]:
         labels, question, own = self._weighted(cells), self._question, self._classes
         estimator = ShareEstimator(self._probabilities, labels, question.level, step=self._step)
         sample = labels.answered
         outcomes = self.variable.outcomes(sample.values)[:, own]
         for rows in cells.members:
             guessed = np.average(self._guesses[rows], 0, labels.draws.weights_of(rows))[own]
-            figures, of_table = np.full((4, len(own)), np.nan), np.zeros(len(own))
+            figures, of_table, errors = np.full((4, len(own)), np.nan), np.zeros(len(own)), None
             inside = np.isin(sample.draws.rows, rows)
             if inside.any():
                 shares = [*estimator.group(rows).shares.values()]
                 figures[:3] = np.array([(shares[k].estimate, *shares[k].ends) for k in own]).T
                 figures[3] = np.average(outcomes[inside], 0, sample.draws.design.weights[inside])
-                if "cluster" in self._ids:
-                    of_table, figures[1:3] = self._among_clusters(sample, rows, figures[:3])
+                errors = self._by_cluster(sample, rows)
+            if errors and "cluster" in self._ids:
+                of_table = errors.of_table if len(errors.ids) > 1 else np.full(len(own), np.inf)
+                if len(errors.ids) > 1:
+                    spread = np.hypot(
+                        (figures[1:3] - figures[0]) / question.quantile, of_table**0.5
+                    )
+                    margins = self._student(errors) * np.array([[-1], [1]]) * spread
+                    figures[1:3] = np.clip(figures[0] + margins, 0, 1)
             scaled = (self._start + self._span * each for each in (*figures, guessed))
-            yield Cell(*scaled, of_table * self._span**2, len(rows), int(inside.sum()))  # pyright: ignore[reportCallIssue]
+            yield Cell(*scaled, of_table * self._span**2, len(rows), int(inside.sum())), errors  # pyright: ignore[reportCallIssue]
 
     def curves(
         self, cells: Partition, periods: Periods
@@ -125,36 +129,55 @@ class Tabulator:
         labels, members = self._weighted(cells), cells.members
         for _, numbers in groupby(range(len(members)), lambda number: cells.keys[number][:-1]):
             parts = [members[number] for number in numbers]
-            rows = np.sort(np.concatenate(parts))
-            present, period_of_row = np.unique(periods.levels.codes[rows], return_inverse=True)
-            inside, draws = labels.answered.draws.within(rows)
-            if (
-                len(draws) < FEWEST_LABELS
-                or len(np.unique(period_of_row[draws.rows])) < FEWEST_PERIODS
-            ):
-                yield from [None] * len(parts)
-                continue
-            outcomes = self.variable.outcomes(labels.answered.values[inside])
-            curves = [
-                trend(
-                    periods.places[present],
-                    period_of_row,
-                    self._probabilities[rows, k].astype(float),
-                    draws,
-                    outcomes[:, k],
-                    self._step,
-                )
-                for k in self._classes
-            ]
-            middle, error = np.stack(curves, -1)
-            low, high = np.clip(
-                middle + np.multiply.outer([-1, 1], self._question.quantile * error), 0, 1
-            )
-            # Skipped rows, and those that no label speaks for, may be anything.
-            skipped = 1 - len(draws) / np.isin(labels.draws.rows, rows).sum()
-            known = (1 - skipped) * np.average(draws.reached, 0, draws.weights)
-            curve = np.stack([np.clip(middle, 0, 1), low * known, 1 - (1 - high) * known], 1)
-            yield from self._start + self._span * curve
+            curve = self._curve(labels, np.sort(np.concatenate(parts)), periods)
+            yield from [None] * len(parts) if curve is None else self._start + self._span * curve
+
+    def _curve(
+        self, labels: Labels, rows: Int[np.ndarray, " members"], periods: Periods
+    ) -> Float[np.ndarray, "periods 3 terms"] | None:
+        present, period = np.unique(periods.levels.codes[rows], return_inverse=True)
+        inside, draws = labels.answered.draws.within(rows)
+        labelled = np.bincount(period[draws.rows], minlength=len(present))
+        if len(draws) < FEWEST_LABELS or np.count_nonzero(labelled) < FEWEST_PERIODS:
+            return None
+        outcomes = self.variable.outcomes(labels.answered.values[inside])[:, self._classes]
+        predicted = self._probabilities[rows][:, self._classes].astype(float)
+        curves = [
+            trend(periods.places[present], period, own, draws, observed, self._step)
+            for own, observed in zip(predicted.T, outcomes.T, strict=True)
+        ]
+        (middle, error), quantile = np.stack(curves, -1), self._question.quantile
+        if (
+            "cluster" in self._ids
+            and (errors := self._by_cluster(labels.answered, rows))
+            and len(errors.ids) > 1
+        ):
+            # A period has its own few clusters, and the curve may follow their luck.
+            weights = labels.draws.weights_of(rows)
+            of_rows = outcomes.var(0) / effective_count(weights)
+            between = np.maximum(errors.of_table - of_rows, 0) * effective_count(errors.weights)
+            cells = crossed(period, self._ids["cluster"][rows])
+            shares = np.bincount(cells, weights)[cells] / np.bincount(period, weights)[period] ** 2
+            error = np.sqrt(error**2 + np.outer(np.bincount(period, weights * shares), between))
+            quantile = self._student(errors)
+        low, high = np.clip(middle + np.multiply.outer([-quantile, quantile], error), 0, 1)
+
+        # Skipped rows, and those that no label speaks for, may be anything.
+        drawn = np.bincount(period[labels.draws.within(rows)[1].rows], minlength=len(present))
+        skipped = np.maximum(
+            (drawn - labelled) / np.maximum(drawn, 1), 1 - len(draws) / drawn.sum()
+        )
+        known = (1 - skipped[:, None]) * np.average(draws.reached, 0, draws.weights)
+        return np.stack([np.clip(middle, 0, 1), low * known, 1 - (1 - high) * known], 1)
+
+    def _by_cluster(self, sample: Labels, rows: Int[np.ndarray, " members"]) -> ByCluster | None:
+        found = by_cluster(sample, self._probabilities, rows, self._ids.get("cluster"))
+        own = self._classes
+        return found and found._replace(errors=found.errors[:, own], of_table=found.of_table[own])
+
+    def _student(self, errors: ByCluster) -> float:
+        freedom = max(effective_count(errors.weights) - 1, 0.5)
+        return float(stdtrit(freedom, (1 + self._question.level) / 2))
 
     def _weighted(self, cells: Partition) -> Labels:
         """A unit's rows in a cell share the weight of one row."""
@@ -164,31 +187,3 @@ class Tabulator:
             parts = crossed(cells.cells, self._ids["unit"][cells.rows])
             weights[cells.rows] /= np.bincount(parts)[parts]
         return self._labels.weighted(weights)
-
-    def _among_clusters(
-        self,
-        sample: Labels,
-        rows: Int[np.ndarray, " members"],
-        figures: Float[np.ndarray, "3 terms"],
-    ) -> tuple[Float[np.ndarray, " terms"], Float[np.ndarray, "2 terms"]]:
-        """What it adds to the variance that the clusters are a sample, and the ends with that."""
-        clusters = np.unique(self._ids["cluster"][rows], return_inverse=True)[1]
-        if not clusters.any():
-            return np.full(figures.shape[1], np.inf), figures[1:]
-        inside, draws = sample.draws.within(rows)
-        weights = sample.draws.weights_of(rows)
-        weights, predicted = weights / weights.sum(), self._probabilities[rows][:, self._classes]
-        errors = (
-            self.variable.outcomes(sample.values[inside])[:, self._classes] - predicted[draws.rows]
-        )
-        errors = draws.design.weights[:, None] * (errors - draws.design.weights @ errors)
-        deviations = weights[:, None] * (predicted - weights @ predicted)
-        deviations[draws.rows] += errors
-        shares = np.bincount(clusters, weights)
-        sandwich = 1 / np.maximum(1 - shares, 1e-6) @ np.square(totals_by(clusters, deviations))
-        together = crossed(clusters[draws.rows], draws.design.units)
-        noise = np.square(totals_by(together, errors, draws.design.variance_factors**0.5)).sum(0)
-        of_table, question = np.maximum(sandwich - noise, 0), self._question
-        student = stdtrit(max(1 / (shares @ shares) - 1, 0.5), (1 + question.level) / 2)
-        margins = np.hypot((figures[1:] - figures[0]) / question.quantile, of_table**0.5)
-        return of_table, np.clip(figures[0] + [[-student], [student]] * margins, 0, 1)

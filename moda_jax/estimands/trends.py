@@ -7,6 +7,7 @@ gives the curve's shape, and the labels correct its level, its amplitude and its
 from __future__ import annotations
 
 import numpy as np
+from scipy.special import expit, logit
 
 from moda_jax.estimands.estimand import Estimand
 from moda_jax.shapes import Float, Int
@@ -16,7 +17,8 @@ from moda_jax.study.draws import Draws
 FEWEST_LABELS, FEWEST_PERIODS = 10, 3
 # A model that explains less of the variance than this is taken to explain this much.
 _LEAST_EXPLAINED = 0.2
-_LEAST_DOUBT_OF_AMPLITUDE = 0.2
+# `experiments.estimates.trends` checks these.
+_LEAST_DOUBT_OF_AMPLITUDE, _CHANCE_OF_JUMP = 0.2, 0.05
 
 
 def trend(
@@ -43,7 +45,8 @@ def trend(
         float(design.weights @ np.square(each - design.weights @ each)) + prior
         for each in (observed, errors)
     )
-    spread = max(float(np.square(predicted - means[period_of_row]).mean()), 1e-3 * whole)
+    within = np.square(predicted - means[period_of_row]).sum() + 5 * predicted.var()
+    spread = max(float(within) / (len(predicted) - count + 5), 1e-3 * whole)
     shape, doubt = smoothed(places, means, spread * of_table, whole**0.5)
 
     labelled = np.bincount(own, design.weights, count)
@@ -65,4 +68,34 @@ def trend(
     rest, variance = smoothed(
         places, direct - amplitude * changes, variances, whole**0.5, unsure * changes[:, None]
     )
-    return rest + amplitude * changes, np.sqrt(variance + amplitude**2 * doubt)
+    curve = rest + amplitude * changes
+    gaps = np.where(is_seen, direct - curve, 0)
+    jumps, if_jumped = _jumps(gaps, variance, variances, step * of_labels, whole)
+    added = jumps * (np.where(is_seen, if_jumped - variance, 0) + (1 - jumps) * gaps**2)
+    return curve + jumps * gaps, np.sqrt(variance + added + amplitude**2 * doubt)
+
+
+def _jumps(
+    gaps: Float[np.ndarray, " periods"],
+    of_curve: Float[np.ndarray, " periods"],
+    of_periods: Float[np.ndarray, " periods"],
+    per_unit_of_gap: Float[np.ndarray, " periods"],
+    size: float,
+) -> tuple[Float[np.ndarray, " periods"], Float[np.ndarray, " periods"]]:
+    """How far each period's own estimate should replace the curve, and its variance if it does.
+
+    A smooth curve cannot follow one period's jump that the model does not see. Each period has a
+    small chance of one, of variance `size`, which counts as far as its own labels raise it.
+
+    Args:
+        gaps: From the curve to those estimates.
+        of_curve, of_periods: The variances of the curve, and of the periods' own estimates.
+        per_unit_of_gap: What a gap adds to the latter. One label of a rare class is no jump.
+    """
+    unexplained = np.maximum(1 - of_curve / of_periods, 0.05)
+    from_others = abs(gaps) / unexplained  # The gap from a curve without this period.
+    noise = of_periods / unexplained + from_others * per_unit_of_gap / 4
+    kept = size / (size + noise)
+    log_odds = logit(_CHANCE_OF_JUMP) + (np.log1p(-kept) + kept * from_others**2 / noise) / 2
+    chances = np.maximum(expit(log_odds) - _CHANCE_OF_JUMP, 0) / (1 - _CHANCE_OF_JUMP)
+    return chances, of_periods + from_others * per_unit_of_gap / 2

@@ -18,6 +18,7 @@ from moda_jax.errors import warn
 from moda_jax.estimands.groups import ALL
 from moda_jax.report.findings import Findings
 from moda_jax.report.sentences import Json, level_text
+from moda_jax.study.variable import NO, YES
 
 # In inches: the text width of a journal's page.
 _WIDTH = 6.5
@@ -80,7 +81,7 @@ def _coefficients(figure: Figure, findings: Findings) -> None:
     facts, rows = findings.facts, findings.rows()
     scale = {"logit": ", in log-odds", "poisson": ", in logs"}.get(facts["family"], "")
     terms = [row for row in rows if row["term"] != "Intercept"] or rows
-    panels = {f"Coefficient for {_short(facts['outcome'])}{scale}": terms}
+    panels = {f"Coefficient for {_wrapped(facts['outcome'], 40)}{scale}": terms}
     if "marginal_effects" in findings.tables:
         panels["Average marginal effect on the probability"] = findings.rows("marginal_effects")
     heights = [min(len(each), _MOST_ROWS // len(panels)) for each in panels.values()]
@@ -113,8 +114,8 @@ def _groups(figure: Figure, findings: Findings) -> None:
         _dots(axes, own, _FITS["corrected"][0], 0, label="corrected", **_FITS["corrected"][2])
         _dots(axes, own, ("uncorrected",) * 3, 0, label="uncorrected", **_FITS["uncorrected"][2])
         _name_rows(axes, [row["name"] for row in own])
-        axes.set_title(_short(title) if by else "")
-        _label(findings, axes.xaxis, own[0])
+        axes.set_title(_wrapped(title, 64 // columns) if by else "")
+        _label(findings, axes.xaxis, own[0], columns)
     _share(
         findings, [(axes, own[0]) for axes, (_, own) in zip(all_axes, shown, strict=True)], "sharex"
     )
@@ -126,10 +127,15 @@ def _groups(figure: Figure, findings: Findings) -> None:
 
 def _trends(figure: Figure, findings: Findings) -> None:
     """A panel for each term and group, since bands that overlap cannot be read in grey."""
-    facts, by, series = findings.facts, findings.facts["by"], defaultdict(list)
-    for row in _shown(findings):
-        if not findings.is_total(row) and ALL not in (row[key] for key in by):
-            series[row["term"], _group(row, by)].append(row)
+    facts, by, series = findings.facts, findings.facts["by"], {}
+    rows = [row for row in _shown(findings) if not findings.is_total(row)]
+    for depth in (len(by), min(len(by), 1)):  # Fewer groups leave room for every term.
+        series = defaultdict(list)
+        for row in rows:
+            if [row[key] != ALL for key in by] == [n < depth for n in range(len(by))]:
+                series[row["term"], _group(row, by)].append(row)
+        if len(series) <= _MOST_PANELS:
+            break
     terms, sizes = (
         [*dict.fromkeys(term for term, _ in series)],
         {g: sum(r["rows"] for r in own) for (_, g), own in series.items()},
@@ -146,8 +152,8 @@ def _trends(figure: Figure, findings: Findings) -> None:
     for axes, (term, group) in zip(all_axes, shown, strict=True):
         _curve(axes, series[term, group], facts)
         parts = [term] * (len(terms) > 1 or not by) + [group] * bool(by)
-        axes.set_title("\n".join(textwrap.wrap(_short(": ".join(parts)), 90 // columns)))
-        _label(findings, axes.yaxis, series[term, group][0])
+        axes.set_title(_wrapped(": ".join(parts), 80 // columns))
+        _label(findings, axes.yaxis, series[term, group][0], 1, len(terms) == 1)
         axes.tick_params(labelbottom=True)
     _share(
         findings,
@@ -163,7 +169,7 @@ def _trends(figure: Figure, findings: Findings) -> None:
     _legend(
         figure,
         max(all_axes, key=lambda axes: len(axes.lines)),
-        _note(note, len(shown) < len(series)),
+        _note(note, len(shown) < len(series) or depth < len(by)),
     )
 
 
@@ -179,6 +185,9 @@ def _curve(axes: Any, rows: Sequence[Json], facts: Json) -> None:
             axes.vlines(days, *ends, color="0.55", linewidth=0.7)
         style = {"markersize": 2.5, "color": "0.4", "clip_on": False}
         axes.plot(days, own, "o", label=f"each {facts['period']} alone", **style)
+    if len(days) == 1:
+        axes.set_xticks(days, [rows[0][facts["time"]]])
+        return
     locator = dates.AutoDateLocator(minticks=2, maxticks=5)
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
@@ -219,15 +228,17 @@ def _share(findings: Findings, panels: Sequence[tuple[Any, Json]], method: str) 
 
 
 def _unit(findings: Findings, row: Json) -> str:
-    return f"mean {_short(row['term'])}" if "mean" in findings.records[row["variable"]] else "share"
+    return f"mean {row['term']}" if "mean" in findings.records[row["variable"]] else "share"
 
 
-def _label(findings: Findings, axis: Any, row: Json) -> None:
+def _label(
+    findings: Findings, axis: Any, row: Json, columns: int, names_term: bool = False
+) -> None:
+    """`columns` is the number of panels that stand side by side along this axis."""
     unit = _unit(findings, row)
-    axis.set_label_text(
-        f"share {_short(row['term'])}" if unit == "share" and findings.keys else unit
-    )
-    axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    text = f"share {row['term']}" if unit == "share" and names_term else unit
+    axis.set_label_text(_wrapped(text, 24))
+    axis.set_major_locator(ticker.MaxNLocator(5 if columns < 3 else 2, steps=[1, 2, 2.5, 5, 10]))
     if unit == "share":
         axis.set_major_formatter(ticker.FuncFormatter(lambda share, _: f"{100 * share:z.4g}%"))
 
@@ -253,7 +264,7 @@ def _dots(
 
 
 def _name_rows(axes: Any, names: Sequence[str]) -> None:
-    axes.set_yticks(range(len(names)), [*map(_short, names)])
+    axes.set_yticks(range(len(names)), [_wrapped(name, 36) for name in names])
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
@@ -280,8 +291,20 @@ def _note(text: str, is_cut: bool) -> str:
 
 
 def _group(row: Json, by: Sequence[str]) -> str:
-    return " / ".join(row[key] for key in by if row[key] != ALL) or "all"
+    """A value such as 0 or true says nothing without its column's name."""
+    values = ((key, row[key]) for key in by if row[key] != ALL)
+    return (
+        " / ".join(
+            f"{key} {v}" if v.lower() in (*YES, *NO) or (v.isdigit() and len(v) < 4) else v
+            for key, v in values
+        )
+        or "all"
+    )
 
 
-def _short(text: str) -> str:
-    return text if len(text) <= 44 else f"{text[:41]}..."
+def _wrapped(text: str, width: int) -> str:
+    """On two lines at most. A longer name loses its middle, as interactions differ at the end."""
+    if len(text) > 2 * width - 4:
+        text = f"{text[: width - 4]}...{text[3 - width :]}"
+    lines = textwrap.wrap(text, width)
+    return "\n".join(lines) if len(lines) < 3 else f"{text[:width]}\n{text[width:]}"

@@ -82,7 +82,11 @@ def on_intervals(findings: Findings) -> str:
     if not findings.is_regression:
         sample = f"for the table being a sample of {clusters}"
         scope = sample if clusters else "describe the rows of this table"
-        return f"Intervals allow for the labelling, and {scope}."
+        lone = facts["lone_clusters"]
+        return f"Intervals allow for the labelling, and {scope}." + bool(lone) * (
+            f" But {lone:,} groups or periods lie in one cluster, and their intervals describe "
+            "it alone."
+        )
     sentences = [
         f"Standard errors are {f'clustered by {clusters}' if clusters else 'robust'}, and allow "
         "both for the labelling and for the table being a sample."

@@ -43,6 +43,7 @@ def latex_table(findings: Findings) -> str:
         notes.append(f"These are the first {_MOST_ROWS} of {count:,} rows.")
     lines = [
         r"% Needs \usepackage{booktabs}.",
+        *(f"% Warning: {_escaped(text)}" for text in findings.warnings),
         r"\begin{table}[htbp]",
         r"\centering\footnotesize",
         rf"\caption{{{_escaped(headline(findings))}}}",

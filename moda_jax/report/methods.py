@@ -108,6 +108,8 @@ def _on_measuring(
     ]
     skipped = max(each["skipped"] for each in records.values())
     yield f"The labels are those of a random sample of {', '.join([f'{labelled:,} texts', *how])}."
+    if settings["assume_random"]:
+        yield "That they are random was assumed, and not checked."
     if skipped:
         yield f"Another {skipped:,} were skipped, and the intervals cover any labels for them."
     yield "The model was fitted to these labels, and each labelled text was predicted out of fold."

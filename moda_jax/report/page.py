@@ -21,7 +21,6 @@ from moda_jax.report.estimates import (
 from moda_jax.report.methods import methods_of_adaptation
 from moda_jax.report.sentences import Json, digits_for, headline, level_text, records_of
 from moda_jax.report.templates import template
-from moda_jax.stats.intervals import Interval, difference
 
 _MOVED_TERMS = 10
 
@@ -76,24 +75,19 @@ def _section(record: Json, moves: dict[str, list[Move]]) -> dict[str, Any]:
 
 
 def _against_reference(record: Json) -> dict[str, dict[str | None, Json]]:
-    """Each group's differences from the largest, by class. A rating has the one class `None`."""
-    groups = {name: each for name, each in (record["groups"] or {}).items() if each["corrected"]}
-    reference = max(groups, key=lambda name: groups[name]["rows"], default=None)
-
-    def figures(name: Any) -> dict[str | None, Interval]:
-        own = groups[name].get("shares") or {None: groups[name]["mean"]}
-        return {key: Interval(**each) for key, each in own.items()}
-
-    return {
-        f"{name} \N{MINUS SIGN} {reference}": {
-            key: vars(difference(each, base))
-            for (key, each), base in zip(
-                figures(name).items(), figures(reference).values(), strict=True
-            )
-        }
-        for name in groups
-        if name != reference
-    }
+    """Each group less the one with the most labels, by class. A rating has the one class `None`."""
+    groups, found = record["groups"] or {}, {}
+    reference = max(groups, key=lambda name: groups[name]["labelled"], default=None)
+    for pair in record["differences"] or ():
+        gaps = pair.get("shares") or {None: pair["mean"]}
+        if pair["second"] == reference:
+            found[pair["first"]] = gaps
+        elif pair["first"] == reference:
+            found[pair["second"]] = {
+                name: {"estimate": -gap["estimate"], "low": -gap["high"], "high": -gap["low"]}
+                for name, gap in gaps.items()
+            }
+    return {f"{name} \N{MINUS SIGN} {reference}": gaps for name, gaps in found.items()}
 
 
 def _moves(bundle: Bundle, span: slice) -> dict[str, list[Move]]:

@@ -31,7 +31,7 @@ _STEP_SIZES = tuple(0.5**power for power in range(12))
 
 
 class CorrectedFit(NamedTuple):
-    """Unless it `converged` to a minimum, the rest is NaN.
+    """Unless it `converged` to a minimum, on sound input with enough clusters, the rest is NaN.
 
     `covariance` is that of the parameters in the order of `jax.flatten_util.ravel_pytree`.
     `std_errors` has their own structure.
@@ -122,9 +122,12 @@ def fit_corrected(
 
     scores, is_valid = by_row(jax.grad(flat_loss), found), in_range(labelled, rows).all()
     is_valid &= ((probabilities > 0) & (probabilities <= 1)).all() & (weights >= 0).all()
+    is_valid &= (probabilities < 1).any() | (len(labelled) == rows)
     if clusters is not None and num_clusters is not None:
         scores = jax.ops.segment_sum(scores, whole_numbers(clusters), num_clusters)
         is_valid &= in_range(clusters, num_clusters).all()
+        # The clusters' scores sum to 0, so no more of them than parameters would show no variance.
+        is_valid &= jnp.any(scores != 0, 1).sum() > len(found)
     influence = jnp.linalg.solve(jax.hessian(total)(found), scores.T)
     found, covariance = nan_unless(converged & is_valid, (found, influence @ influence.T))
     errors = unravel(jnp.sqrt(jnp.diag(covariance)))

@@ -48,12 +48,14 @@ class Design:
 
     `weights` sum to 1, and `variance_factors` scale each row's part of a variance. Usually they
     are the finite-population correction. Rows of one of the `clusters` were drawn together.
+    `usual_units` is the `effective_units` of a sample with clusters of typical sizes.
     """
 
     strata: Int[np.ndarray, " n"]
     weights: Float[np.ndarray, " n"]
     variance_factors: Float[np.ndarray, " n"]
     clusters: Int[np.ndarray, " n"] | None = None
+    usual_units: float = np.inf
 
     @staticmethod
     def of(
@@ -122,8 +124,11 @@ class Design:
 
     @property
     def effective_units(self) -> float:
-        """The number of clusters of equal weight that would be as precise (Kish 1965)."""
-        return float(1 / np.square(np.bincount(self.units, self.weights)).sum())
+        """The number of clusters of equal weight that would be as precise (Kish 1965).
+
+        A sample that happens to lack large clusters is given no credit for that.
+        """
+        return min(effective_count(np.bincount(self.units, self.weights)), self.usual_units)
 
     def variance(self, values: Float[np.ndarray, "n k"]) -> Float[np.ndarray, " k"]:
         """The estimated variance of `weights @ values`, by linearisation.
@@ -141,7 +146,12 @@ class Design:
         shown = 1 - np.bincount(self.units, self.weights)[self.units] / of_stratum
         scales = np.sqrt(self.variance_factors / np.maximum(shown, 1e-6))
         together = np.square(totals_by(self.units, scales[:, None] * deviations)).sum(0)
-        return np.maximum(together, apart)
+        missed = effective_count(np.bincount(self.units, self.weights)) / self.effective_units
+        return np.maximum(missed * together, apart)
+
+
+def effective_count(weights: Float[np.ndarray, " n"]) -> float:
+    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def planned_design(sizes: Int[np.ndarray, " strata"], labels: int) -> Design:

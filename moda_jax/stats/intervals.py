@@ -83,12 +83,17 @@ def few_clusters_inflation(design: Design, level: float) -> float:
     return float(quantile / NormalDist().inv_cdf((1 + level) / 2)) ** 2
 
 
-def difference(first: Interval, second: Interval) -> Interval:
-    """`first - second` for independent shares, by Newcombe's (1998) method 10."""
+def difference(first: Interval, second: Interval, correlation: float = 0.0) -> Interval:
+    """`first - second` by Newcombe's (1998) method 10."""
     (low_1, high_1), (low_2, high_2) = first.ends, second.ends
     estimate = first.estimate - second.estimate
-    below = np.hypot(first.estimate - low_1, high_2 - second.estimate)
-    above = np.hypot(high_1 - first.estimate, second.estimate - low_2)
+    below, above = (
+        np.sqrt(a**2 + b**2 - 2 * correlation * a * b)
+        for a, b in (
+            (first.estimate - low_1, high_2 - second.estimate),
+            (high_1 - first.estimate, second.estimate - low_2),
+        )
+    )
     return Interval.spanning(estimate, (estimate - below, estimate + above))
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from moda_jax.errors import ModaError, warn
@@ -62,22 +60,19 @@ def finished_clusters(offered: Draws, reached: Bool[np.ndarray, " n"]) -> Bool[n
     return finished
 
 
-def as_whole_clusters(
-    offered: Draws, clusters: Int[np.ndarray, " table"], is_stated: bool
-) -> Draws:
-    """Labels from elsewhere, which their owner says were drawn in these clusters.
-
-    Unless their chances are stated, they must fill their clusters.
-    """
-    touched = np.isin(clusters, clusters[offered.rows]).sum()
-    if not is_stated and len(offered) < (1 - _MOST_GAPS) * touched:
+def rows_of_whole_clusters(
+    clusters: Int[np.ndarray, " table"], labelled: Int[np.ndarray, " n"]
+) -> Int[np.ndarray, " drawn"]:
+    """The rows that were drawn, if somebody else drew the clusters that hold these labels."""
+    drawn = np.flatnonzero(np.isin(clusters, clusters[labelled]))
+    if len(labelled) < (1 - _MOST_GAPS) * len(drawn):
         raise ModaError(
-            f"--cluster says that whole clusters were labelled, but the {len(offered):,} labels "
-            f"lie in clusters of {touched:,} rows. If single rows were drawn, drop it here: `moda "
-            "estimate --cluster` clusters a regression's errors. If rows were drawn within "
+            f"--cluster says that whole clusters were labelled, but the {len(labelled):,} labels "
+            f"lie in clusters of {len(drawn):,} rows. If single rows were drawn, drop it here: "
+            "`moda estimate --cluster` clusters a regression's errors. If rows were drawn within "
             "clusters, give their chances as --probability_column."
         )
-    return replace(offered, clusters=clusters)
+    return drawn
 
 
 def check_enough_clusters(draws: Draws) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ from moda_jax.shapes import Float, Int
 from moda_jax.study.names import BLANK, categories
 
 # Among numbers, these can mean nothing else. The dot is Stata's and SPSS's.
-_NO_NUMBER = ("", ".", "-", "n/a", "na", "nan", "<na>", "#n/a", "null", "none")
+_NO_NUMBER = ("", ".", "-", "n/a", "na", "nan", "<na>", "#n/a", "null")
+# A number with thousands marks, a currency or a unit: 1.234,50, $1,200 or 12 years.
+_AMOUNT = r"^\s*[-+]?\p{Sc}?\s*\d[\d.,'\p{Zs}]*(?:\p{Sc}|\p{L}{1,7})?\s*$"
 # A weight of 0 becomes this share of the mean, so that no group's weights sum to 0.
 NO_WEIGHT = 1e-12
 
@@ -68,27 +71,45 @@ def covariate_of(
     cells = pc.if_else(is_missing, "", cells)
     is_text = ~is_number(cells)
     if not is_text.any():
-        _refuse_thousands(cells, name)
-        return numbers_of(pa.table({name: cells}), name)[indices]
+        numbers = numbers_of(pa.table({name: cells}), name)
+        _refuse_thousands(cells, numbers, name)
+        return numbers[indices]
     # Some levels may be numbers, as in 1, 2 and 3+. Many numbers and a few texts are a slip.
-    if not is_factor and np.sum(~is_text & ~is_missing) > max(is_text.sum(), 5):
+    is_numeral = (~is_text & ~is_missing) | np.asarray(pc.match_substring_regex(cells, _AMOUNT))
+    if not is_factor and is_numeral.sum() > max(np.sum(is_text & ~is_numeral), 5):
         raise ModaError(
             f"The column {name!r} holds numbers, but also "
-            f"{listed(cells.filter(is_text).to_pylist(), 3)}. Correct or empty those cells. If its "
-            f"values are names, write C({name}) in a formula."
+            f"{listed(cells.filter(is_text).to_pylist(), 3)}. Write plain numbers, with no "
+            f"thousands marks or units, or empty those cells. If they are names, write C({name})."
         )
     return levels_of(table, name)
 
 
-def _refuse_thousands(cells: pa.Array, name: str) -> None:
-    with_comma = cells.filter(pc.match_substring(cells, ","))
-    if pc.all(
-        pc.match_substring_regex(with_comma, r"^\s*-?[1-9]\d{0,2},\d{3}\s*$"), min_count=1
-    ).as_py():
-        raise ModaError(
-            f"In the column {name!r}, the comma of {listed(with_comma[:1].to_pylist())} may mark "
-            "thousands or decimals. Save the numbers with no thousands mark, and a decimal point."
-        )
+def _refuse_thousands(cells: pa.Array, numbers: Float[np.ndarray, " cells"], name: str) -> None:
+    """Three digits after every comma are doubtful. After a point, if 950 stands by 1.200."""
+    for mark in ",.":
+        is_marked = np.asarray(pc.match_substring(cells, mark))
+        marked, others = cells.filter(is_marked), numbers[~is_marked & ~np.isnan(numbers)]
+        is_grouped = pc.match_substring_regex(marked, rf"^\s*-?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$")
+        if not (len(marked) and pc.all(is_grouped).as_py()):
+            continue
+        if mark == "," or (len(others) and np.median(others) > 10 * np.median(numbers[is_marked])):
+            raise ModaError(
+                f"In the column {name!r}, {listed(marked[:1].to_pylist())} may have thousands or "
+                "decimals. Save the numbers with no thousands mark, and with a decimal point."
+            )
+
+
+def missing_code_in(column: Float[np.ndarray, " rows"] | Levels) -> float | None:
+    """A value such as -99 or 999 that stands apart from a column's other numbers."""
+    if isinstance(column, Levels) or np.isnan(low := np.fmin.reduce(column)):
+        return None
+    for end in (low, np.fmax.reduce(column)):
+        if re.fullmatch(r"-[89]|-?9+[789]", f"{end:g}"):
+            rest = column[(column != end) & ~np.isnan(column)]
+            if len(rest) and abs(rest - end).min() > max(np.ptp(rest) / 4, 5):
+                return float(end)
+    return None
 
 
 def weights_of(table: pa.Table, name: str) -> Float[np.ndarray, " rows"]:

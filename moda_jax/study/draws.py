@@ -12,7 +12,7 @@ import pyarrow as pa
 from moda_jax.errors import ModaError
 from moda_jax.io.tables.columns import numbers_of
 from moda_jax.shapes import Bool, Float, Int
-from moda_jax.stats.design import Design
+from moda_jax.stats.design import Design, effective_count
 
 # How far the table's size may be from the one that stated probabilities imply.
 _MOST_STANDARD_ERRORS, _ROUNDING = 4, 0.05
@@ -91,7 +91,7 @@ class Draws:
         """Whether the rows of a stratum were drawn one by one, with equal chances and weights."""
         return self.clusters is None and self.weights is None and self.has_equal_chances
 
-    @property
+    @cached_property
     def has_equal_chances(self) -> bool:
         """Whether the rows of each stratum were equally likely to be drawn."""
         own = self.strata[self.rows]
@@ -107,6 +107,11 @@ class Draws:
         design = Design.of(
             self.strata[rows], np.bincount(strata), self.probabilities[inside], clusters
         )
+        if self.clusters is not None and self.has_equal_chances and len(rows):
+            sizes = np.bincount(self.clusters[members], self.weights_of(members))
+            count = design.units.max() + 1
+            typical = np.quantile(sizes[sizes > 0], (np.arange(count) + 0.5) / count)
+            design = replace(design, usual_units=effective_count(typical))
         if self.weights is None:
             return inside, design
         totals = np.bincount(strata, self.weights[members])

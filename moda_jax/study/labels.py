@@ -14,7 +14,7 @@ from moda_jax.arrow import pc
 from moda_jax.errors import ModaError
 from moda_jax.io.tables.columns import MISSING_MARKS
 from moda_jax.shapes import Bool, Float, Int, Shaped
-from moda_jax.study.clusters import as_whole_clusters, check_enough_clusters, finished_clusters
+from moda_jax.study.clusters import check_enough_clusters, finished_clusters
 from moda_jax.study.code_lists import NO_CODE, Code
 from moda_jax.study.draws import Draws, StatedProbabilities
 from moda_jax.study.variable import Categorical, Variable
@@ -92,7 +92,6 @@ class Answers:
         plan: How Moda drew the rows, if it did. Any other labels are only said to be random.
         stated: The chances with which somebody else drew them, if the user has a column of those.
         cluster_column: The column whose groups were drawn whole, if any.
-        clusters: Each table row's group in it, if somebody else drew them.
     """
 
     offered: Draws
@@ -101,7 +100,6 @@ class Answers:
     plan: str | None = None
     stated: StatedProbabilities | None = None
     cluster_column: str | None = None
-    clusters: Int[np.ndarray, " table"] | None = None
 
     @staticmethod
     def in_columns(cells: dict[str, pa.Array]) -> Answers:
@@ -168,11 +166,7 @@ class Answers:
         values, is_tied = variable.consensus(by_coder, seed)
         draws = self.offered.thinned(drawn)
         if self.stated and self.stated.is_named and len(draws):
-            draws = self.stated.draws(draws.rows, self.clusters)
-        if self.clusters is not None:
-            draws = as_whole_clusters(
-                draws, self.clusters, bool(self.stated and self.stated.is_named)
-            )
+            draws = self.stated.draws(draws.rows, draws.clusters)
         check_enough_clusters(draws.thinned(~variable.is_blank(values)))
         typed = [each.filter(drawn).to_pylist() for each in self.cells[variable.column]]
         coding = Coding(

@@ -14,6 +14,7 @@ from moda_jax.errors import ModaError
 from moda_jax.io.files import as_file
 from moda_jax.io.tables.columns import column_key, has_columns, text_of
 from moda_jax.io.tables.reading import is_table
+from moda_jax.study.clusters import rows_of_whole_clusters
 from moda_jax.study.covariates import ids_of
 from moda_jax.study.draws import Draws, StatedProbabilities
 from moda_jax.study.label_cells import cells_of
@@ -65,15 +66,27 @@ def read_answers(
 
 
 def in_clusters(answers: Answers, table: pa.Table, column: str) -> Answers:
-    """The same answers, of which the user says that whole groups of this column were drawn."""
-    if answers.plan is None:
-        return replace(answers, cluster_column=column, clusters=ids_of(table, column, "cluster"))
-    if column_key(column) != column_key(answers.cluster_column or ""):
+    """The same answers, of which the user says that whole groups of this column were drawn.
+
+    Unless chances are stated, a row of such a group that has no label was skipped.
+    """
+    if answers.plan is not None:
+        if column_key(column) == column_key(answers.cluster_column or ""):
+            return answers
         raise ModaError(
             "Moda drew this sample, and not in these clusters. Drop --cluster here. To cluster a "
             "regression's errors, give it to `moda estimate`."
         )
-    return answers
+    clusters, offered = ids_of(table, column, "cluster"), answers.offered
+    labelled = offered.rows if answers.blanks == "skipped" else answers.filled_rows
+    if len(labelled) and not (answers.stated and answers.stated.is_named):
+        rows = rows_of_whole_clusters(clusters, labelled)
+        lines = positions_in(pa.array(rows), pa.array(offered.rows))
+        taken = pa.array(lines, mask=lines < 0)
+        cells = {n: [c.take(taken).fill_null("") for c in own] for n, own in answers.cells.items()}
+        offered = Draws.stratified(offered.strata, rows)
+        answers = replace(answers, cells=cells, blanks="skipped")
+    return replace(answers, offered=replace(offered, clusters=clusters), cluster_column=column)
 
 
 def _joined(

@@ -145,14 +145,15 @@ def estimate(
     settings, table = measurement.estimates["settings"], measurement.table
     weight_column = settings["weight_column"] if weight_column is None else weight_column
     weights = weights_of(table, weight_column) if weight_column else None
-    question = Question(cluster, unit, weights, level, width, seed)
+    question = Question(cluster, unit, weights, day_first, level, width, seed)
     if formula is None:
         periods = periods_of(table, time, day_first) if time else None
         answer = tabulate(measurement, split_names(by), periods, split_names(reference), question)
     else:
         from moda_jax.estimands.regression.answer import regress  # Its parser is slow to import.
 
-        question = question._replace(cluster=cluster or settings["cluster"])
+        if not (cluster or unit):
+            question = question._replace(cluster=settings["cluster"])
         answer = regress(measurement, formula, FAMILIES[family], question, power, effect)
 
     asked = {"cluster": question.cluster, "unit": unit, "weight_column": weight_column or None}

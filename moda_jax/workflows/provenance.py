@@ -8,9 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from moda_jax.adapting.members import Named
+from moda_jax.adapting.members import WORDS, Named
 from moda_jax.bundle import Bundle
-from moda_jax.errors import listed
 from moda_jax.instruments.stack import Stack
 from moda_jax.io.tables.columns import has_columns
 from moda_jax.study.rows import checksum_of_texts
@@ -55,9 +54,10 @@ def data_in_words(data: Any, table: pa.Table, text_columns: list[str]) -> str:
 
 
 def model_in_words(adapted: Bundle, given: Sequence[Named]) -> str:
-    """To follow "predicted by"."""
+    """To follow the word "using"."""
     if isinstance(stack := adapted.instrument, Stack):
-        return f"a stack of {listed(each.name for each in stack.members)}"
+        parts = ("the texts' words" if each.name == WORDS else each.name for each in stack.members)
+        return f"a stack of ridge regressions on {' and '.join(parts)}"
     if not given:
         return "the table's own scores"
     [(name, model)] = given

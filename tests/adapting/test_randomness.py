@@ -159,3 +159,11 @@ def test_small_p_values_are_as_rare_as_they_say(test, values):
     p = np.array([test(1 * values, rng.permutation(3000) < 100) for _ in range(3000)])
     assert np.mean(p < 0.01) < 0.035
     assert np.mean(p < 0.001) < 0.006
+
+
+def test_only_modas_own_columns_are_passed_over(bundle, target):
+    table = partly_labelled(target)
+    differs = np.where(table["label"].notna(), 0.9, 0.4) + np.linspace(0, 0.05, len(table))
+    assert not measured(bundle, table.assign(step_p_value=differs)).estimates["corrected"]
+    own = table.assign(tone_prediction="calm", tone_p_calm=differs)
+    assert measured(bundle, own).estimates["corrected"]

@@ -96,6 +96,39 @@ def test_a_band_covers_and_is_narrower_than_each_months_interval(curve):
     assert np.mean(ratios) < 0.65
 
 
+def test_a_band_follows_a_jump_that_only_the_labels_show():
+    rows = world(6000)
+    rows["attack"] = (np.random.default_rng(0).random(6000) < 0.2 + 0.5 * (rows["day"] == 10)) * 1
+    study = measured(rows.assign(year=1990 + rows["day"]), 1500, skill=0)
+    jump = of(estimate(study, time="year"), "attack", "year").loc["2000"]
+    assert 0.3 < jump["smooth_low"] < 0.7 < jump["smooth_high"]
+
+
+def test_a_band_allows_for_clusters():
+    covered = []
+    for seed in range(15):
+        rows = world(6000, seed, speakers=24).assign(year=lambda rows: 2000 + rows["speaker"] // 4)
+        found = estimate(measured(rows, 1000, seed), time="year", cluster="speaker").estimates[1:7]
+        covered.append((found["smooth_low"] < 0.468) & (found["smooth_high"] > 0.468))
+    assert np.mean(covered) > 0.9
+
+
+def test_a_band_allows_for_the_skips_of_one_period():
+    rows = TRUTH.assign(year=2000 + TRUTH["day"] // 5)
+    skipped = rows.index[(rows["year"] == 2005) & (rows["attack"] == 1)]
+    last = estimate(measured(rows, 1000, skill=0.5, skipped=skipped), time="year").estimates.iloc[6]
+    assert last["smooth"] < 0.3 < rows["attack"][rows["year"] == 2005].mean() < last["smooth_high"]
+
+
+def test_a_difference_allows_for_clusters_in_which_the_groups_move_apart():
+    rng, z = np.random.default_rng(0), TRUTH["day"] % 2
+    chances = 0.5 + (z - 0.5) * rng.uniform(-0.8, 0.8, 100)[TRUTH["speaker"]]
+    study = measured(TRUTH.assign(z=z, attack=(rng.random(len(z)) < chances) * 1))
+    gap = estimate(study, by="z", cluster="speaker").differences.iloc[0]
+    slope = estimate(study, formula="attack ~ z", cluster="speaker").estimates.iloc[1]
+    assert gap["std_error"] == pytest.approx(slope["std_error"], rel=0.05)
+
+
 DAYS = pd.to_datetime(["2019-12-30", "2020-03-04", "2020-03-25", None, "2021-01-03"])
 
 
@@ -110,7 +143,16 @@ def periods(cells, time="date:day", day_first=None):
         *(
             DAYS.strftime(spelling).fillna("").tolist()
             for spelling in (
-                *("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%Y.%m.%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y"),
+                *(
+                    "%Y-%m-%d",
+                    "%Y/%m/%d",
+                    "%Y%m%d",
+                    "%Y.%m.%d",
+                    "%Y%m%d1230",
+                    "%d/%m/%Y",
+                    "%m/%d/%Y",
+                    "%d.%m.%y",
+                ),
                 *(
                     "%d %B %Y",
                     "%b %d, %Y",
@@ -163,6 +205,7 @@ def test_periods(cells, time, expected):
         (["2020-03-04", "soon"], "date:month", "'soon', which Moda cannot read"),
         (["2020-13-01"], "date:month", "cannot read"),
         ([43894], "date:month", "cannot read"),
+        *(([cell], "date:month", "cannot read") for cell in ("Mar 25", "20-03-25", 2020.1, -99)),
         (["March 4"], "date:month", "cannot read"),
         (["2020"], "date:decade", "COLUMN:PERIOD"),
         ([""], "date:month", "no date"),

@@ -279,6 +279,43 @@ def test_a_level_with_no_label_gets_no_estimate_and_one_with_few_a_wide_one(fami
     assert found["low"].notna()["x"]
 
 
+@pytest.mark.parametrize(("labels", "share"), [(2, 0.5), (5, 0.5), (12, 0.15)])
+def test_a_level_whose_few_labels_show_no_case_is_not_called_empty(labels, share):
+    rng, is_level = np.random.default_rng(0), TRUTH.index < 60
+    rows = TRUTH.assign(z=is_level * 1, attack=(rng.random(len(TRUTH)) < 0.04) * ~is_level)
+    drawn = np.r_[:labels, 60 : 310 - labels]
+    study = measured(rows, skill=5, draws=Draws.stratified(np.zeros(len(rows), int), drawn))
+    found = fit(study, "attack ~ z").loc["z"]
+    assert min(found["high"], found["labels_only_high"]) > 0.75 * (share - 0.04)
+    assert found["p"] > 0.5
+
+
+def test_the_effect_of_a_step_is_its_difference_and_dates_can_be_used():
+    rows = TRUTH.assign(late=(TRUTH["day"] >= 20) * 1, years=(7305 + TRUTH["day"]) / 365.2425)
+    dates = (pd.Timestamp("2020-01-01") + pd.to_timedelta(rows["day"], "D")).dt.strftime("%d/%m/%Y")
+    study = measured(rows.assign(date=dates).rename(columns={"years": "since"}), 250)
+
+    def effects(terms):
+        return estimate(study, formula=f"attack ~ {terms}", family="logit").marginal_effects.iloc[
+            :, 1:5
+        ]
+
+    for step in ("I(day >= 20)", "C(day > 19)", 'I(date >= "2020-01-21")'):
+        assert_allclose(effects(f"x + {step}"), effects("x + late"), rtol=1e-5)
+    assert_allclose(effects("years(date)"), effects("since"), rtol=1e-3)
+    result = estimate(study, formula="attack ~ x + day + I(day > 9)", family="logit")
+    assert "'day': no marginal effect" in result.warnings[0]
+
+
+def test_a_code_for_no_answer_and_an_unasked_fixed_effect_are_named():
+    rows = TRUTH.assign(
+        age=TRUTH["day"].where(TRUTH.index > 9, -99), post=[f"p{n % 150}" for n in TRUTH.index]
+    )
+    first, second = estimate(measured(rows, 250), formula="attack ~ age + post").warnings
+    assert "'post' is a factor with many levels" in first
+    assert "'age' holds -99" in second
+
+
 def test_few_clusters_give_wide_intervals_or_none():
     rows = TRUTH.assign(region=TRUTH["speaker"] % 4, treated=TRUTH["speaker"] == 7)
     result = estimate(measured(rows), formula="attack ~ x", cluster="region")
@@ -327,6 +364,8 @@ ODD = TRUTH.assign(
     sure=(TRUTH["x"] > 1.5) * TRUTH["won"],
     age=TRUTH["day"].astype(str).where(TRUTH.index != 5, "12 years"),
     income=np.where(TRUTH["day"] > 5, "950", "1,200"),
+    points=np.where(TRUTH["day"] > 5, "950", "1.200"),
+    dollars=(1000 + 99.5 * TRUTH["day"]).map("${:,.2f}".format),
     everyone=1,
     calm=0,
     post=TRUTH.index // 2,
@@ -344,6 +383,11 @@ ODD = TRUTH.assign(
         ("corrected_harsh ~ x", {}, "unknown"),
         ("y ~ calm", {}, "several things.*tone_calm"),
         ("y ~ x", {}, "nothing that was measured"),
+        ("attack ~ 0", {}, "no term"),
+        ("attack ~ I(party == 'Labour')", {}, "levels are 'Con', 'Lab', 'LD'"),
+        ("attack ~ I(x == '1')", {}, "no levels"),
+        ("attack ~ C(party, levels=['Lab'])", {}, "name the reference"),
+        ("attack ~ I((x > 1) + (day > 1))", {}, "To count conditions"),
         ("attack", {}, "one outcome"),
         ("attack + harsh ~ x", {}, "one outcome"),
         ("attack ~ x +* day", {}, "Cannot read --formula"),
@@ -364,6 +408,8 @@ ODD = TRUTH.assign(
         ("attack ~ x", {"cluster": "everyone"}, "one cluster"),
         ("attack ~ x", {"cluster": "day", "unit": "speaker"}, "must lie in one --cluster"),
         ("attack ~ age", {}, "also '12 years'"),
+        ("attack ~ points", {}, "thousands or decimals"),
+        ("attack ~ x + dollars", {}, "no thousands marks or units"),
         ("attack ~ income", {}, "thousands or decimals"),
         ("attack ~ x", {"weight_column": "y"}, "cannot be negative"),
         ("attack ~ x", {"by": "party"}, "Give --formula, or --by"),

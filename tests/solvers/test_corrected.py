@@ -75,6 +75,8 @@ def test_a_loss_that_is_no_regression_covers():
     [
         {"labelled": np.array([0, 9])},
         {"probabilities": 2.0},
+        {"probabilities": 1.0},
+        {"clusters": np.arange(4) % 2, "num_clusters": 2},
         {"observed": {"x": np.array([-2.0, -1]), "y": np.zeros(2)}},
     ],
 )
@@ -83,7 +85,7 @@ def test_a_mistake_or_separation_gives_nan(wrong):
     given = {
         "observed": {"x": data["x"][:2], "y": np.array([0.3, 0.4])},
         "labelled": np.arange(2),
-        "probabilities": 1.0,
+        "probabilities": 0.9,
     }
     assert fit_corrected(logistic, START, data, **given).converged
     found = fit_corrected(logistic, START, data, **given | wrong)

@@ -116,6 +116,17 @@ def test_whole_clusters_from_elsewhere(truth, bundle):
     assert together["high"] - together["low"] > alone["high"] - alone["low"]
 
 
+def test_a_gap_in_a_whole_cluster_is_a_skipped_row(truth, bundle):
+    is_drawn = truth["doc"].isin(sheet_of(truth, cluster="doc")["doc"])
+    is_gap = is_drawn & (truth["label"] == "positive") & (truth.index % 3 > 0)
+    table = truth.assign(label=truth["label"].where(is_drawn & ~is_gap), id=truth.index)
+    in_file = {"labels": table.dropna()[["id", "label"]], "id_column": "id"}
+    for options in ({}, in_file):
+        found = moda_jax.adapt(bundle, table, cluster="doc", **options).estimates
+        assert found["skipped"] == is_gap.sum()
+        assert found["shares"]["positive"]["high"] > (truth["label"] == "positive").mean()
+
+
 def test_mistakes_with_clusters(truth, bundle):
     table = truth.drop(columns="label")
     with pytest.raises(ModaError, match="If single rows were drawn"):

@@ -51,7 +51,7 @@ def regress(
     table, layout = tidy(columns), chosen.layout
     is_shown = np.array([not (layout.factors and name == "Intercept") for name in names])
     tables = {"estimates": table[: len(names)].filter(is_shown)}
-    if regression.effects:
+    if len(table) > len(names):
         tables["marginal_effects"] = table[len(names) :]
     facts = {
         "formula": formula,
@@ -69,12 +69,13 @@ def regress(
             for own, levels in zip(chosen.formula.absorbed, layout.factors, strict=True)
         },
         "from_labels": columns["term"][is_from_labels].tolist(),
+        "without_effect": regression.effects.left_out if regression.effects else [],
         "power": power,
         "effect": effect,
     }
     terms, count = np.array(names), len(names)
     causes = (is_shown & ~is_kept, is_kept & is_unseen[:count], is_kept & np.isnan(low[:count]))
-    return Answer(tables, facts, [*_warnings(terms, *causes, facts)])
+    return Answer(tables, facts, [*chosen.warnings, *_warnings(terms, *causes, facts)])
 
 
 def _planned(
@@ -118,6 +119,8 @@ def _warnings(
             f"{listed(terms[unsure], 8)}: no interval, because a level or a combination that it "
             "compares lies in a single row or cluster, which shows no spread."
         )
+    if names := facts["without_effect"]:
+        yield f"{listed(names)}: no marginal effect, as a step in it is not its only term."
     if (facts["clusters"] or _FEW_CLUSTERS) < _FEW_CLUSTERS:
         yield (
             f"There are only {facts['clusters']} clusters. The intervals are widened for that, "

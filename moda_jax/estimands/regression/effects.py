@@ -33,6 +33,8 @@ class Change(NamedTuple):
 class MarginalEffects:
     """A number's effect is a slope. That of a level or a 0/1 variable is a difference.
 
+    A step or a date has the effect of its term. If it has several terms, it is `left_out`.
+
     Args:
         rows, values, weights: The cases to average over.
         layout: Theirs, if they are averaged within units.
@@ -52,7 +54,9 @@ class MarginalEffects:
         self._averaged = Transform(layout) if layout else np.asarray
         self._frame = matrices.frame(matrices.on_right, rows, values)
         self._x = self._averaged(matrices.columns_at(rows, values))
+        self.left_out: list[str] = []
         self._changes = [c for name in matrices.on_right for c in self._of(name, classes.get(name))]
+        self._changes = [*{each.name: each for each in self._changes}.values()]
         self.names = [each.name for each in self._changes]
 
     def depends_on(self, terms: Bool[np.ndarray, " terms"]) -> Bool[np.ndarray, " effects"]:
@@ -89,20 +93,30 @@ class MarginalEffects:
             changed = self._frame[part.names].assign(**dict.fromkeys(moved, 0.0) | {name: value})
             return self._averaged(matrices.evaluate(part.spec, changed))
 
-        if isinstance(column.dtype, pd.CategoricalDtype) or name in uses_of(part.terms).factors:
+        uses = uses_of(part.terms)
+        if isinstance(column.dtype, pd.CategoricalDtype) or name in uses.factors:
             levels = column.astype("category").cat.categories
             same = [
                 pd.Categorical.from_codes(np.full(len(column), k), levels)
                 for k in range(len(levels))
-            ]  # pyright: ignore[reportArgumentType]
+            ]
             first, *others = map(under, same)
             shown = [f"{each:g}" if isinstance(each, float) else each for each in levels]
             for level, after in zip(shown[1:], others, strict=True):
                 yield Change(f"{name}: {level} - {shown[0]}", columns, first, after, 1.0)
-        elif ((values := column.to_numpy()) * (1 - values) == 0).all():
+        elif name not in uses.dates and np.isin(column, [0, 1]).all():
             yield Change(name, columns, under(0.0), under(1.0), 1.0)
+        elif name in (*uses.in_conditions, *uses.dates):
+            own = self._x[:, columns]
+            if len(columns) > 1:
+                self.left_out.append(name)
+            elif np.isin(matrices.x[:, columns], [0, 1]).all():
+                yield Change(matrices.names[columns[0]], columns, 0 * own, 0 * own + 1, 1.0)
+            else:
+                yield Change(matrices.names[columns[0]], columns, own, own + _STEP, _STEP)
         else:
-            # A step in proportion keeps a small positive number positive, for its logarithm.
+            # A move in proportion keeps a small positive number positive, for its logarithm.
+            values = column.to_numpy()
             spread = float(values.std()) or 1.0
             steps = _STEP * np.where(values > 0, np.minimum(values, spread), spread)
             yield Change(name, columns, under(values), under(values + steps), steps)

@@ -57,6 +57,7 @@ class Errors(NamedTuple):
         leverages: The share of `own` that it hides, by pulling the fit towards itself.
         typical: Errors whose squares sum to what the imputations expect of `own`.
         typical_of_others: The same for random rows of the table, if it tells more.
+        of_unit_error: What `own` would be if the outcome were wrong by 1.
         to_total: From a row's error to that of all the rows that it stands for.
     """
 
@@ -64,6 +65,7 @@ class Errors(NamedTuple):
     leverages: Float[np.ndarray, " n"]
     typical: Float[np.ndarray, "parts n kept"]
     typical_of_others: Float[np.ndarray, "parts others kept"] | None
+    of_unit_error: Float[np.ndarray, "n kept"]
     to_total: Callable[[np.ndarray], np.ndarray]
 
 
@@ -192,6 +194,7 @@ def solve(
         leverage(observed) - leverage(imputed),
         typical(sample.imputed, rows),
         typical(sample.others, sample.other_rows) if len(imputed.x) > 1 else None,
+        observed.weights[0, :, None] * observed.x[0],
         lambda each: each + others[:, None] * each @ ratio.T,
     )
     return Solution(family, table, coefficients, bread, of_table(*coefficients)[1], errors)

@@ -21,28 +21,28 @@ from moda_jax.estimands.regression.equations import (
     solve,
     solve_plainly,
 )
-from moda_jax.estimands.regression.formula import parsed
+from moda_jax.estimands.regression.formula import parsed, uses_of
 from moda_jax.estimands.regression.imputations import (
     Imputer,
     distributions_of,
     known_cases,
     support_of,
 )
-from moda_jax.estimands.regression.matrices import ALL, Matrices
+from moda_jax.estimands.regression.matrices import EVERY_ROW, Matrices
 from moda_jax.estimands.regression.pairs import solve_in_pairs
 from moda_jax.estimands.regression.results import Fit, Fits, no_wider_than
 from moda_jax.estimands.regression.selection import Layout, Selection, selected
 from moda_jax.estimands.regression.skipped import range_of_bias
-from moda_jax.estimands.regression.variance import spread_of
+from moda_jax.estimands.regression.variance import margin_for_unseen_errors, spread_of
 from moda_jax.shapes import Bool, Float, Int
 from moda_jax.stats.glm import LINEAR, LOGIT, Cases, Family
 from moda_jax.stats.projections import singletons
-from moda_jax.study.rating import Rating
+from moda_jax.study.rating import MOST_POINTS, Rating
 
 # Labelled rows that must differ from a measured variable's commonest value.
 _FEWEST_CASES = 5
 # Labelled rows to spare, for a fit to them alone to show its error.
-_LEAST_FREEDOM = 10
+_SPARE_LABELS = 10
 _OTHER_ROWS = 10_000
 
 
@@ -92,12 +92,21 @@ class Regression:
             seen = columns @ basis.matrix
             is_unseen = _is_unseen(seen - seen.mean(0) * bool(chosen.layout.factors), gradients)
             labels_only = self._labels_only(columns, basis.is_kept)
+            level, outcomes = self._question.level, np.unique(self._observed.y)
+            is_measured = bool(self.matrices.variables_in(self.matrices.on_left))
+            if self.family is LINEAR and is_measured and len(outcomes) == 2:
+                least = margin_for_unseen_errors(solution, chosen.answered, gradients, level)
+                least *= np.ptp(outcomes)
+                fit, labels_only = (
+                    fit.at_least(least, level),
+                    labels_only and labels_only.at_least(least, level),
+                )
             if len(chosen.skipped):
                 fit = fit._replace(bias=range_of_bias(chosen, self._imputer, solution, gradients))
             # Among the labels alone, fixed effects leave other rows, and so another estimand.
             elif labels_only and not chosen.layout.factors:
                 bread = basis.matrix @ solution.bread @ basis.matrix.T
-                fit, is_from_labels = no_wider_than(labels_only, fit, bread, self._question.level)
+                fit, is_from_labels = no_wider_than(labels_only, fit, bread, level)
 
         x, y, names = self.matrices.x, self.matrices.y, self.matrices.names
         same = None if self._has_measured_terms else solution.table.with_outcome(y)
@@ -119,7 +128,7 @@ class Regression:
             return solve_plainly(self.family, prepared(self._observed, layout, names), names)
         in_pairs = self._has_measured_terms and (layout.factors or layout.units is not None)
         others = self._random_rows(_OTHER_ROWS)
-        imputed, of_others = (imputer.cases(rows, ALL, {}) for rows in (draws.rows, others))
+        imputed, of_others = (imputer.cases(rows, EVERY_ROW, {}) for rows in (draws.rows, others))
         sample = Sample(draws, self._observed, imputed, others, of_others)
         cases = imputer.cases(np.arange(len(chosen.rows)), draws.rows, chosen.values)
         if in_pairs:
@@ -141,7 +150,7 @@ class Regression:
             if (is_alone := singletons(layout.factors, layout.units)).all():
                 return None
             layout, cases = layout.at(~is_alone), cases.at(~is_alone)
-        if layout.observations < layout.parameters(is_kept.sum()) + _LEAST_FREEDOM:
+        if layout.observations < layout.parameters(is_kept.sum()) + _SPARE_LABELS:
             return None
         return self._beside(
             lambda: prepared(cases, layout, self.matrices.names), layout, is_kept, True
@@ -228,6 +237,9 @@ def _check_labels(selection: Selection) -> None:
     for name, measured in selection.measured.items():
         values = np.asarray(measured.column(selection.values[measured.number]))
         others = len(values) - np.unique(values, return_counts=True)[1].max(initial=0)
+        is_levels = name in uses_of(selection.formula.terms).factors and not measured.is_factor
+        if is_levels and len(np.unique(values)) > MOST_POINTS:
+            raise ModaError(f"{name!r} has too many values for a factor. Drop its C().")
         is_census = len(values) == len(selection.rows)
         if others < (1 if is_census else _FEWEST_CASES):
             raise ModaError(

@@ -21,16 +21,29 @@ _FACTORS, _CONTRASTS = ("C", "factor"), ("Treatment", "Sum", "Helmert", "Diff", 
 _BY_COLUMN = ("center", "scale", "standardize", "poly", "bs", "cr", "cc")
 FUNCTIONS: dict[str, Any] = {name: getattr(np, name) for name in _BY_ROW}
 FUNCTIONS["factor"] = formulaic.transforms.C  # pyright: ignore[reportAttributeAccessIssue]
-_EXAMPLE = "Write it like negative ~ party + log(length) | speaker."
+FUNCTIONS["years"] = lambda dates: (
+    (dates - np.datetime64("2000")) / np.timedelta64(1, "D") / 365.2425
+)
+_EXAMPLE = "Write it like negative ~ party + log(`word count`) | speaker."
 
 
 class Uses(NamedTuple):
-    """The `names` in part of a formula, those that it makes `factors` of, and those that it
-    transforms `by_column`, which takes all their rows at once."""
+    """How part of a formula uses its `names`.
+
+    Attributes:
+        factors: Those that it makes factors of.
+        by_column: Those that it transforms by looking at all their rows at once.
+        in_conditions: Those of which it is a step, and so has no slope.
+        dates: Those that it takes for dates.
+        compared: Pairs of a name and a text that it is compared with.
+    """
 
     names: list[str]
     factors: list[str]
     by_column: list[str]
+    in_conditions: list[str]
+    dates: list[str]
+    compared: list[tuple[str, str]]
 
 
 class Formula(NamedTuple):
@@ -62,6 +75,8 @@ def parsed(text: str) -> Formula:
     terms, *effects = cast(Any, right if isinstance(right, tuple) else [right])
     if not isinstance(outcome, SimpleFormula) or len(outcome) != 1 or len(effects) > 1:
         raise ModaError(f"--formula needs one outcome, a ~, and then its terms. {_EXAMPLE}")
+    if not len(terms):
+        raise ModaError(f"--formula has no term. {_EXAMPLE}")
     absorbed = [term for part in effects for term in part if term.degree]
     if wrong := [term for term in absorbed if not all(map(is_bare, term.factors))]:
         raise ModaError(
@@ -77,43 +92,74 @@ def is_bare(factor: Factor) -> bool:
 
 
 def uses_of(terms: Collection[Term]) -> Uses:
-    found = Uses([], [], [])
+    found = Uses([], [], [], [], [], [])
     for factor in (factor for term in terms for factor in term.factors):
         if factor.eval_method == Factor.EvalMethod.LOOKUP:
             found.names.append(factor.expr)
         elif factor.eval_method == Factor.EvalMethod.PYTHON:
             _add_uses(factor.expr, found)
-    return Uses(*([*dict.fromkeys(each)] for each in found))
+    return Uses._make([*dict.fromkeys(each)] for each in found)
 
 
 def _add_uses(code: str, found: Uses) -> None:
-    """Only listed functions are run. Any other might look at several rows without Moda knowing."""
     quoted = re.findall(r"`([^`]*)`", code)
     aliases = {f"_quoted_{quoted.index(name)}": name for name in quoted}
     plain = re.sub(r"`([^`]*)`", lambda name: f"_quoted_{quoted.index(name[1])}", code)
 
-    def visit(node: ast.AST, is_by_column: bool) -> None:
-        children = [*ast.iter_child_nodes(node)]
-        if isinstance(node, ast.Call):
-            function, children = ast.unparse(node.func), children[1:]
-            known = ("I", *_FACTORS, *_CONTRASTS, *_BY_ROW, *_BY_COLUMN)
-            if function.removeprefix("np.") not in known and not function.startswith("contr."):
-                raise ModaError(f"A formula has no {function}(). It has {', '.join(known)}.")
-            is_by_column |= function in _BY_COLUMN
-            if function in _FACTORS and node.args and isinstance(first := node.args[0], ast.Name):
-                found.factors.append(aliases.get(first.id, first.id))
-        elif isinstance(node, ast.BitXor):
-            raise ModaError(f"For a power, write ** in place of ^ in {code}.")
-        elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "contr":
-            return
-        elif isinstance(node, ast.Attribute | ast.Subscript | ast.Lambda | ast.comprehension):
-            raise ModaError(
-                f"Cannot use {code}. Put a name with dots or spaces between `backticks`."
-            )
-        elif isinstance(node, ast.Name) and node.id not in _CONTRASTS:
-            found.names.append(name := aliases.get(node.id, node.id))
-            found.by_column.extend([name] * is_by_column)
-        for child in children:
-            visit(child, is_by_column)
+    def names_in(*nodes: ast.AST) -> list[str]:
+        inner = [each for node in nodes for each in ast.walk(node)]
+        called = [each.func for each in inner if isinstance(each, ast.Call)]
+        own = (each.id for each in inner if isinstance(each, ast.Name) and each not in called)
+        return [aliases.get(name, name) for name in own if name not in (*_CONTRASTS, "np", "contr")]
 
-    visit(ast.parse(plain, mode="eval"), False)
+    tree = ast.parse(plain, mode="eval")
+    found.names.extend(names_in(tree))
+    for node in ast.walk(tree):
+        _check(node, code)
+        if isinstance(node, ast.Call) and node.args:
+            function, first = ast.unparse(node.func), node.args[0]
+            if function in _FACTORS:
+                is_name = isinstance(first, ast.Name)
+                (found.factors if is_name else found.in_conditions).extend(names_in(first))
+            found.by_column.extend(names_in(*node.args) * (function in _BY_COLUMN))
+            found.dates.extend(names_in(first) * (function == "years"))
+        elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv | ast.Mod):
+            found.in_conditions.extend(names_in(node))
+        elif isinstance(node, ast.Compare):
+            found.in_conditions.extend(names_in(node))
+            sides = (node.left, *node.comparators)
+            texts = [
+                s.value for s in sides if isinstance(s, ast.Constant) and isinstance(s.value, str)
+            ]
+            is_ordered = not isinstance(node.ops[0], ast.Eq | ast.NotEq)
+            if texts and is_ordered:
+                if not re.fullmatch(r"\d{4}-\d\d-\d\d", texts[0]):
+                    raise ModaError(
+                        f'In {code}, write a date like "2020-12-31", or a plain number.'
+                    )
+                found.dates.extend(names_in(node))
+            elif texts:
+                found.compared.extend((name, texts[0]) for name in names_in(node))
+
+
+def _check(node: ast.AST, code: str) -> None:
+    """Only listed functions are run. Any other might look at several rows without Moda knowing."""
+    if isinstance(node, ast.Call):
+        function = ast.unparse(node.func)
+        known = ("I", *_FACTORS, *_CONTRASTS, *_BY_ROW, *_BY_COLUMN, "years")
+        if function.removeprefix("np.") not in known and not function.startswith("contr."):
+            raise ModaError(f"A formula has no {function}(). It has {', '.join(known)}.")
+        if any(each.arg == "levels" for each in node.keywords):
+            raise ModaError(f'In {code}, name the reference as in C(party, Treatment("Lab")).')
+    elif isinstance(node, ast.BinOp):
+        if isinstance(node.op, ast.BitXor):
+            raise ModaError(f"For a power, write ** in place of ^ in {code}.")
+        is_of_conditions = all(isinstance(each, ast.Compare) for each in (node.left, node.right))
+        if is_of_conditions and isinstance(node.op, ast.Add | ast.Sub):
+            raise ModaError(
+                f"To count conditions, start with a number: 0 + (a > 1) + (b > 1), not {code}."
+            )
+    elif isinstance(node, ast.Subscript | ast.Lambda | ast.comprehension) or (
+        isinstance(node, ast.Attribute) and ast.unparse(node.value) not in ("np", "contr")
+    ):
+        raise ModaError(f"Cannot use {code}. Put a name with dots or spaces between `backticks`.")

@@ -22,7 +22,7 @@ from moda_jax.stats.probabilities import softmax
 from moda_jax.study.rating import MOST_POINTS, Rating
 
 # Beyond this many combinations of values, or cells in their matrix, each row gets random ones.
-_MOST_IMPUTATIONS, _MOST_CELLS = 48, 45_000_000
+_MOST_IMPUTATIONS, _MOST_IMPUTED_VALUES = 48, 45_000_000
 _POINTS, _MEANS = 9, 400
 # Prior variances for calibration: of all the other terms together, and of the outcome, or another
 # measured variable. `experiments.estimates.regression` checks them.
@@ -133,7 +133,7 @@ class Imputer:
 
         The `labelled` ones among the rows have their `labels` in all of them.
         """
-        most = _MOST_CELLS // max(len(rows) * self._matrices.x.shape[1], 1)
+        most = _MOST_IMPUTED_VALUES // max(len(rows) * self._matrices.x.shape[1], 1)
         found = [*self._imputed(self._on_right, rows, labelled, labels, most)]
         values = {n: np.concatenate([each[n] for each, _ in found]) for n in self._on_right}
         return values, np.stack([chances for _, chances in found])

@@ -26,7 +26,7 @@ from moda_jax.study.variable import Categorical
 # The values of measured variables, by their position.
 Values = Mapping[int, np.ndarray]
 Rows = np.ndarray | slice
-ALL = slice(None)
+EVERY_ROW = slice(None)
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,12 @@ class Matrices:
         if layout.units is not None:
             unit_means = Projection([layout.units], layout.weights)
             for name, column in self._columns.items():
-                if isinstance(column, np.ndarray) and name not in self._factors:
+                if column.dtype == float and name not in self._factors:
                     self._columns[name] = unit_means(column[:, None])[:, 0]
         self._take_yes_as_outcome(selection)
         specs = (ModelSpec(each, output="numpy", na_action=NAAction.IGNORE) for each in formula[:2])
         y, x = (
-            _evaluated(spec, self.frame(names, ALL, guesses), len(layout.weights))
+            _evaluated(spec, self.frame(names, EVERY_ROW, guesses), len(layout.weights))
             for spec, names in zip(specs, (self.on_left, self.on_right), strict=True)
         )
         self._outcome, self.spec = y.model_spec, x.model_spec

@@ -67,6 +67,7 @@ def solve_in_pairs(cases: Cases, layout: Layout, names: Sequence[str], sample: S
         (expansions[:, 0] - 1) * pulls,
         weights[rows] * np.stack(typical),
         None,
+        weights[rows] * with_label[:, :-1],
         lambda each: expansions * each,
     )
     return Solution(LINEAR, table, coefficients, bread, information, found)

@@ -13,7 +13,7 @@ from moda_jax.shapes import Bool, Float
 _MOST_WIDTH = 1.03
 # With fewer degrees of freedom, the narrower of two intervals is too often narrow by chance.
 # `experiments.estimates.regression` checks it.
-_LEAST_FREEDOM = 15
+_FREEDOM_TO_CHOOSE = 15
 
 
 class Fit(NamedTuple):
@@ -32,6 +32,15 @@ class Fit(NamedTuple):
     def p(self) -> Float[np.ndarray, " k"]:
         low, high = np.broadcast_to(self.estimates + self.bias, (2, len(self.estimates)))
         return self.spread.p(abs(np.clip(0, low, high)))
+
+    def at_least(self, margins: Float[np.ndarray, " k"], level: float) -> Fit:
+        """With intervals that reach this far. The usual fit keeps its standard errors."""
+        spread = self.spread
+        factors = np.maximum(margins / np.maximum(spread.margin(level), 1e-100), 1) ** 2
+        if not np.any(spread.of_labelling > 0):
+            return self._replace(spread=spread._replace(inflation=spread.inflation * factors))
+        added = (factors - 1) * spread.scale**2
+        return self._replace(spread=spread._replace(of_labelling=spread.of_labelling + added))
 
     def only(self, is_given: Bool[np.ndarray, " k"]) -> Fit:
         blank = np.where(is_given, 1.0, np.nan)
@@ -65,7 +74,7 @@ def no_wider_than(
     """
     own, other = corrected.spread, labels_only.spread
     is_taken = own.margin(level) > _MOST_WIDTH * other.margin(level)
-    is_taken &= np.minimum(own.freedom, other.freedom) >= _LEAST_FREEDOM
+    is_taken &= np.minimum(own.freedom, other.freedom) >= _FREEDOM_TO_CHOOSE
     taken, estimates = np.flatnonzero(is_taken[: len(bread)]), corrected.estimates.copy()
     moves = (labels_only.estimates - estimates)[taken]
     estimates[: len(bread)] += bread[:, taken] @ np.linalg.solve(bread[np.ix_(taken, taken)], moves)

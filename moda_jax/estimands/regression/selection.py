@@ -13,18 +13,19 @@ from formulaic.parser.types import Term
 
 from moda_jax.errors import ModaError, listed
 from moda_jax.estimands.question import Question
-from moda_jax.estimands.regression.formula import Formula, is_bare, uses_of
+from moda_jax.estimands.regression.formula import Formula, Uses, is_bare, uses_of
 from moda_jax.estimands.regression.names import Measured, measured_names
+from moda_jax.io.tables.dates import dates_of
 from moda_jax.shapes import Bool, Float, Int, Shaped
 from moda_jax.stats.projections import crossed, is_nested, renumbered, singletons
-from moda_jax.study.covariates import NO_WEIGHT, Levels, covariate_of, levels_of
+from moda_jax.study.covariates import NO_WEIGHT, Levels, covariate_of, levels_of, missing_code_in
 from moda_jax.study.draws import Draws
 from moda_jax.study.labels import Labels
 from moda_jax.study.names import BLANK
 
 # A factor with more levels than this is absorbed, if the family is linear.
 _MOST_SHOWN_LEVELS = 100
-MOST_TERMS, MOST_CELLS, MOST_FURTHER_LEVELS = 300, 400_000_000, 5000
+MOST_TERMS, MOST_MATRIX_SIZE, MOST_FURTHER_LEVELS = 300, 400_000_000, 5000
 
 Column = np.ndarray | Levels
 
@@ -83,6 +84,7 @@ class Selection:
     skipped: Int[np.ndarray, " skipped"]
     skipped_expansions: Float[np.ndarray, " skipped"]
     left_out: dict[str, int]
+    warnings: list[str]
 
 
 def selected(
@@ -97,11 +99,27 @@ def selected(
     measured = measured_names([*uses.names, *absorbed], [each.variable for each in labels], table)
     _check_measured(measured, uses.by_column, absorbed, labels)
     columns = {
-        name: covariate_of(table, name, name in uses.factors)
+        name: dates_of(table, name, question.day_first).days
+        if name in uses.dates
+        else covariate_of(table, name, name in uses.factors)
         for name in uses.names
         if name not in measured
     }
+    _check_comparisons(uses, formula, columns, measured)
+    written = len(formula.absorbed)
     formula = _with_large_factors_absorbed(formula, columns, uses.factors, measured, can_absorb)
+    warnings = [
+        f"{name!r} is a factor with many levels, and became a fixed effect. If it holds dates, "
+        f'write years({name}) for a trend, or I({name} >= "2020-12-31") for a change.'
+        for (name,) in formula.absorbed[written:]
+        if name not in uses.factors
+    ]
+    warnings += [
+        f"{name!r} holds {code:g}, far from its other values. If that means no answer, empty "
+        "those cells."
+        for name, column in columns.items()
+        if name not in (*uses.factors, *uses.dates) and (code := missing_code_in(column))
+    ]
     groups = {name: levels_of(table, name).codes for each in formula.absorbed for name in each}
     for flag, name in (("cluster", question.cluster), ("unit", question.unit)):
         groups |= {name: levels_of(table, name, flag).codes} if name else {}
@@ -146,6 +164,7 @@ def selected(
         drawn_inside.rows[~is_answered[inside]],
         1 / drawn_inside.probabilities[~is_answered[inside]],
         {reason: count for reason, count in left_out.items() if count},
+        warnings,
     )
 
 
@@ -167,6 +186,25 @@ def _check_measured(
         )
     if wrong := [name for name in absorbed if name in measured]:
         raise ModaError(f"{wrong[0]!r} is measured, and cannot be absorbed. Put it before the |.")
+
+
+def _check_comparisons(
+    uses: Uses, formula: Formula, columns: dict[str, Column], measured: dict[str, Measured]
+) -> None:
+    for name, text in uses.compared:
+        column, levels = columns.get(name), []
+        if isinstance(column, Levels):
+            levels = column.names
+        elif name in measured and measured[name].is_factor:
+            levels = measured[name].variable.classes
+        if text not in levels:
+            known = f"Its levels are {listed(levels)}" if levels else "It has no levels"
+            raise ModaError(f"The formula compares {name!r} with {text!r}. {known}.")
+    bare = uses_of([Term(filter(is_bare, term.factors)) for term in formula.terms]).names
+    if both := [name for name in uses.dates if name in bare or name in measured]:
+        raise ModaError(
+            f"The formula takes {both[0]!r} for dates in one place, and not in another."
+        )
 
 
 def _with_large_factors_absorbed(
@@ -199,12 +237,12 @@ def _with_large_factors_absorbed(
     if formula.absorbed and not can_absorb:
         raise ModaError("Only --family=linear absorbs fixed effects. Write C(name) before the |.")
     terms, rows = sum(map(width, formula.terms)), max(map(_length, columns.values()), default=0)
-    if terms > MOST_TERMS or terms * rows > MOST_CELLS:
+    if terms > MOST_TERMS or terms * rows > MOST_MATRIX_SIZE:
         raise ModaError(
             f"The formula has about {terms:,} coefficients, most of them in "
             f"{listed([max(formula.terms, key=width)])}. The limits are {MOST_TERMS}, and "
-            f"{MOST_CELLS:,} in coefficients times rows. Under --family=linear, put a factor with "
-            "many levels after a |."
+            f"{MOST_MATRIX_SIZE:,} in coefficients times rows. Under --family=linear, put a "
+            "factor with many levels after a |."
         )
     return formula
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from moda_jax.estimands.regression.equations import Solution
 from moda_jax.estimands.regression.imputations import Imputer
-from moda_jax.estimands.regression.matrices import ALL
+from moda_jax.estimands.regression.matrices import EVERY_ROW
 from moda_jax.estimands.regression.selection import Selection
 from moda_jax.shapes import Float
 from moda_jax.stats.glm import Cases
@@ -20,7 +20,7 @@ def range_of_bias(
 ) -> Float[np.ndarray, "2 k"]:
     """To first order, a skipped row moves an estimate by its error times its weight."""
     rows, (table, transform, basis) = selection.skipped, solution.table
-    expected, shift_x, shift_y = imputer.cases(rows, ALL, {}), 0.0, 0.0
+    expected, shift_x, shift_y = imputer.cases(rows, EVERY_ROW, {}), 0.0, 0.0
     if transform.mixes_rows:  # What that does to these rows hardly depends on their own labels.
         shift_x = (
             table.x[0, rows] - np.einsum("sn,snk->nk", expected.weights, expected.x) @ basis.matrix

@@ -17,6 +17,7 @@ from moda_jax.estimands.regression.selection import Layout
 from moda_jax.shapes import Float
 from moda_jax.stats.design import totals_by
 from moda_jax.stats.glm import LINEAR
+from moda_jax.stats.intervals import wilson
 from moda_jax.stats.leverage import Leverage
 from moda_jax.stats.projections import crossed, is_nested
 from moda_jax.study.draws import Draws
@@ -149,3 +150,20 @@ def _labelling(
         return missed * moderated, freedom + _PRIOR_FREEDOM
     # Rows that err alike say nothing of whole clusters.
     return missed * np.maximum(moderated, variance), np.where(freedom > 0.5, freedom, np.nan)
+
+
+def margin_for_unseen_errors(
+    solution: Solution, draws: Draws, gradients: Float[np.ndarray, "kept k"], level: float
+) -> Float[np.ndarray, " k"]:
+    """For an outcome of 0 or 1: how far off an estimate may be if its own labels show no error.
+
+    This is Wilson's bound for no case among the few labels that carry the estimate.
+    """
+    assert solution.errors is not None
+    errors, factors = solution.errors, draws.design.variance_factors
+    pulls = abs(errors.to_total(errors.of_unit_error) @ solution.bread.T @ gradients)
+    squares = np.maximum((factors > 0) @ pulls**2, 1e-100)
+    typical = np.maximum((factors > 0) @ pulls**3 / squares, 1e-50)
+    # For the mean of n labels, `typical` and `squares` are both 1 / n.
+    unit_variance = factors @ pulls**2 / squares * typical**2 / squares
+    return squares / typical * wilson(0.0, unit_variance, level)[1]

@@ -23,9 +23,11 @@ _TIME_OF_DAY = (
     r"(?i)(?:\sat\s|[T\s,]+)\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?\s*(?:[ap]\.?m\b\.?)?"
     r"\s*(?:Z|UTC|GMT|[A-Z]{1,3}[SD]T)?(?:[-+]\d\d:?\d{0,2})?"
 )
+_COMPACT_WITH_TIME = r"^((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)T?(?:\d\d){1,3}$"
 _NUMERIC = re.compile(r"(\d{1,2})([-/. ]+)(\d{1,2})[-/. ]+(?:\d\d|\d{4})")
 _QUARTER = re.compile(r"(?i)(?:(\d{4})[-/ ]*)?Q([1-4])(?:[-/ ]*(\d{4}))?")
 _WEEK = re.compile(r"(?i)(\d{4})[- ]?W(\d\d?)")
+_DIGITS_ALONE = r"\d{4}|\d{8}|\d{4}(?:[-/. ]+\d\d?){2}|\d\d?[-/. ]+\d{4}"
 _YEARS = range(1000, 2200)
 
 
@@ -41,6 +43,7 @@ def dates_of(table: pa.Table, name: str, day_first: bool | None = None) -> Dates
     """A time of day is dropped, with its zone. Seconds since 1970 are in UTC."""
     cells = pc.utf8_trim_whitespace(text_of(table, name, "time"))
     cells = pc.if_else(pc.is_in(cells, pa.array([*MISSING_MARKS, "NaT"], cells.type)), "", cells)
+    cells = pc.replace_substring_regex(cells, _COMPACT_WITH_TIME, r"\1")
     filled = cells.filter(pc.not_equal(cells, ""))
     if not len(filled):
         raise ModaError(f"The column {name!r} holds no date. Check --time.")
@@ -95,19 +98,16 @@ def _date_in(text: str, day_first: bool) -> tuple[date, str]:
         return date(int(found[1] or found[3] or 0), 3 * int(found[2]) - 2, 1), "quarter"
     if found := _WEEK.fullmatch(text):
         return date.fromisocalendar(int(found[1]), int(found[2]), 1), "week"
-    if found := re.fullmatch(r"(\d{4})(?:(\d\d)|[-/.mM](\d\d?))", text):
+    if found := re.fullmatch(r"(\d{4})(?:\.?(\d\d)|[-/mM](\d\d?))", text):
         return date(int(found[1]), int(found[2] or found[3]), 1), "month"
-    if found := re.fullmatch(r"([^\W\d]+)[- ]'?(\d\d)", text):  # Excel's Mar-20.
+    if found := re.fullmatch(r"([^\W\d]+)(?:-| ?')(\d\d)", text):  # Excel's Mar-20.
         text = f"{found[1]} {datetime.strptime(found[2], '%y').year}"
-    numeric = _NUMERIC.fullmatch(text)
-    if numeric and int(numeric[3 if day_first else 1]) > 12:
-        raise ValueError  # The parser would swap day and month.
-    if (
-        re.fullmatch(r"[\d.]+", text)
-        and not numeric
-        and not re.fullmatch(r"\d{4}(\.?\d\d\.?\d\d)?", text)
-    ):
-        raise ValueError  # A count of days has another start in every program.
+    if numeric := _NUMERIC.fullmatch(text):
+        # The parser would swap a month over 12 with the day. And 20-03-25 may start with its year.
+        if int(numeric[3 if day_first else 1]) > 12 or re.fullmatch(r"\d\d-\d\d-\d\d", text):
+            raise ValueError
+    elif not re.search(r"[^\W\d]", text) and not re.fullmatch(_DIGITS_ALONE, text):
+        raise ValueError  # Programs count days from different starts, and 2020.1 may be October.
     # What two different defaults fill in differently, the text does not say.
     with warnings.catch_warnings(action="ignore"):
         first, second = (
@@ -116,7 +116,8 @@ def _date_in(text: str, day_first: bool) -> tuple[date, str]:
             ).date()
             for default in (datetime(1, 1, 1), datetime(2, 3, 3))
         )
-    if first.year != second.year:
+    has_short_year = numeric or first == second
+    if first.year != second.year or not (has_short_year or str(first.year) in text):
         raise ValueError
     if first.year > date.today().year and str(first.year) not in text:
         first = first.replace(first.year - 100)  # A year of two digits lies in the past.
