@@ -1,11 +1,11 @@
-"""Coverage and width of `estimate`'s curves over time.
+"""Coverage and width of `estimate`'s curves over time, and of its groups.
 
     python -m experiments.estimates.trends --data=politeness.parquet --labels=360
 
 Real texts, with their labels and a model's predictions, are dealt to 24 months so that the share of
 the first class, or the mean rating, follows a known curve. A band covers if it holds that curve.
-`width` is the band's over that of the month's own interval. With `--time`, the corpus's own dates
-are used, and the truth is its share in each group and period.
+`width` is the band's over that of the month's own interval. With `--time` or `--by`, the corpus's
+own columns are used, and the truth is its share in each group and period.
 """
 
 from collections.abc import Iterator
@@ -22,9 +22,10 @@ import moda_jax
 from experiments import common, results
 from experiments.estimates import studies
 from experiments.estimates.studies import Study
+from moda_jax.estimands.measurement import Measurement
 
 TIME = flags.DEFINE_string("time", None, "estimate's time.")
-BY = flags.DEFINE_list("by", [], "estimate's by, with --time.")
+BY = flags.DEFINE_list("by", [], "estimate's by.")
 
 _MONTHS = np.arange(24)
 # How much likelier a month is to get a text with a high outcome, in log-odds.
@@ -52,34 +53,50 @@ def dealt(study: Study, tilts: np.ndarray) -> tuple[pd.DataFrame, pd.Series]:
     return found, pd.Series(outcomes @ chances / chances.sum(0), names)
 
 
+def coverage(found: pd.DataFrame, truth: pd.Series, start: str = "") -> float:
+    low, high = found[f"{start}low"], found[f"{start}high"]
+    return truth.reindex(found.index).between(low, high)[low.notna()].mean()
+
+
 def checks(found: pd.DataFrame, truth: pd.Series) -> dict[str, float]:
-    own, band = found["high"] - found["low"], found["smooth_high"] - found["smooth_low"]
-    return {
-        "band covers": truth.between(found["smooth_low"], found["smooth_high"])[
-            band.notna()
-        ].mean(),
-        "period's interval covers": truth.between(found["low"], found["high"])[own.notna()].mean(),
-        "width": (band / own).median(),
-    }
+    figures = {"interval covers": coverage(found, truth)}
+    if "smooth" in found:
+        ratios = (found["smooth_high"] - found["smooth_low"]) / (found["high"] - found["low"])
+        figures |= {"band covers": coverage(found, truth, "smooth_"), "width": ratios.median()}
+    return figures
 
 
-def rows_of(study: Study, corpus: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    if not TIME.value:
-        for shape, tilts in _SHAPES.items():
-            yield {"shape": shape, **study.about, **checks(*dealt(study, tilts))}
-        return
-    whole = studies.measurement_of(corpus, study.measurement.variables[0], np.arange(len(corpus)))
-    keys = ["term", *BY.value, TIME.value.split(":")[0]]
-    truth, found = (
-        moda_jax.estimate(each, by=BY.value, time=TIME.value).estimates.set_index(keys)
-        for each in (whole, study.measurement)
-    )
-    yield {"shape": "own", **study.about, **checks(found, truth["estimate"])}
+def asked(measurement: Measurement, **options: Any) -> dict[str, pd.DataFrame]:
+    """The estimates and any differences, by their terms, groups and periods."""
+    found = moda_jax.estimate(measurement, by=BY.value, time=TIME.value, **options)
+    periods = [TIME.value.split(":")[0]] if TIME.value else []
+    tables = {"own": found.estimates.set_index(["term", *BY.value, *periods])}
+    if found.differences is not None:
+        tables["differences"] = found.differences.set_index(["term", *BY.value, "reference"])
+    return tables
+
+
+def rows_of(corpus: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    whole = studies.measurement_of(corpus, studies.variable_of(corpus), np.arange(len(corpus)))
+    references = [str(corpus[name].mode()[0]) for name in BY.value]
+    truths = asked(whole, reference=references)
+    cluster = studies.CLUSTER.value if studies.RESAMPLE.value else None
+    for study in studies.studies(corpus):
+        if not (TIME.value or BY.value):
+            for shape, tilts in _SHAPES.items():
+                yield {"shape": shape, **study.about, **checks(*dealt(study, tilts))}
+        elif all(
+            value in study.table[name].astype(str).array
+            for name, value in zip(BY.value, references, strict=True)
+        ):
+            for name, found in asked(
+                study.measurement, reference=references, cluster=cluster
+            ).items():
+                yield {"shape": name, **study.about, **checks(found, truths[name]["estimate"])}
 
 
 def main() -> None:
-    corpus = studies.population()
-    rows = pd.DataFrame(row for study in studies.studies(corpus) for row in rows_of(study, corpus))
+    rows = pd.DataFrame(rows_of(studies.population()))
     results.report(rows, rows.drop(columns="draw").groupby(["labels", "shape"], sort=False).mean())
 
 

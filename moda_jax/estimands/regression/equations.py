@@ -175,7 +175,7 @@ def solve(
         )
         return score, jacobian
 
-    coefficients, jacobian = _corrected(family, derivatives, start, information)
+    coefficients, jacobian, is_root = _corrected(family, derivatives, start, information)
     bread = np.linalg.inv(jacobian)
 
     def leverage(cases: Cases) -> np.ndarray:
@@ -197,7 +197,9 @@ def solve(
         observed.weights[0, :, None] * observed.x[0],
         lambda each: each + others[:, None] * each @ ratio.T,
     )
-    return Solution(family, table, coefficients, bread, of_table(*coefficients)[1], errors)
+    is_same = is_root and np.array_equal(observed.x, imputed.x)  # Which saves a pass.
+    information = jacobian if is_same else of_table(*coefficients)[1]
+    return Solution(family, table, coefficients, bread, information, errors)
 
 
 def _fitted(family: Family, table: Prepared, names: Sequence[str], is_rough: bool) -> Root:
@@ -217,19 +219,19 @@ def _corrected(
     derivatives: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
     start: Float[np.ndarray, " kept"],
     information: Float[np.ndarray, "kept kept"],
-) -> tuple[Float[np.ndarray, " kept"], Float[np.ndarray, "kept kept"]]:
-    """The root, and the Jacobian there.
+) -> tuple[Float[np.ndarray, " kept"], Float[np.ndarray, "kept kept"], bool]:
+    """The coefficients, the Jacobian, and whether they are the equation's root.
 
     With few labels a group's corrected share may be 0 or less, and its logit far off or infinite.
     One Newton step from the imputed fit is then taken, which has the same limit.
     """
     root = find_root(family, derivatives, start)
     if root.converged and is_informative(root.information, information):
-        return root.coefficients, root.information
+        return root.coefficients, root.information, True
     score, jacobian = derivatives(start)
     if family is LINEAR or not is_informative(jacobian, information):
         raise too_few_labels()
-    return start + np.linalg.solve(jacobian, score), jacobian
+    return start + np.linalg.solve(jacobian, score), jacobian, False
 
 
 def is_informative(corrected: np.ndarray, imputed: np.ndarray) -> bool:

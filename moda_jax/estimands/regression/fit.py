@@ -85,29 +85,10 @@ class Regression:
     def fits(self) -> Fits:
         chosen, solution = self.selection, self._solution()
         (fit, gradients), basis = self._fit(solution, chosen.layout), solution.table.basis
-        is_unseen = is_from_labels = np.zeros(len(fit.estimates), bool)
-        labels_only = fit
+        nowhere = np.zeros(len(fit.estimates), bool)
+        fits = Fits(fit, fit, None, basis.is_kept, nowhere, nowhere)
         if self._imputer:
-            columns = self._labelled_columns()
-            seen = columns @ basis.matrix
-            is_unseen = _is_unseen(seen - seen.mean(0) * bool(chosen.layout.factors), gradients)
-            labels_only = self._labels_only(columns, basis.is_kept)
-            level, outcomes = self._question.level, np.unique(self._observed.y)
-            is_measured = bool(self.matrices.variables_in(self.matrices.on_left))
-            if self.family is LINEAR and is_measured and len(outcomes) == 2:
-                least = margin_for_unseen_errors(solution, chosen.answered, gradients, level)
-                least *= np.ptp(outcomes)
-                fit, labels_only = (
-                    fit.at_least(least, level),
-                    labels_only and labels_only.at_least(least, level),
-                )
-            if len(chosen.skipped):
-                fit = fit._replace(bias=range_of_bias(chosen, self._imputer, solution, gradients))
-            # Among the labels alone, fixed effects leave other rows, and so another estimand.
-            elif labels_only and not chosen.layout.factors:
-                bread = basis.matrix @ solution.bread @ basis.matrix.T
-                fit, is_from_labels = no_wider_than(labels_only, fit, bread, level)
-
+            fits = self._with_few_labels(fits, self._imputer, solution, gradients)
         x, y, names = self.matrices.x, self.matrices.y, self.matrices.names
         same = None if self._has_measured_terms else solution.table.with_outcome(y)
         del solution  # A large table's imputations would otherwise stay beside the guesses.
@@ -118,8 +99,34 @@ class Regression:
             basis.is_kept,
             False,
         )
-        fit = fit.only(~is_unseen)
-        return Fits(fit, labels_only, uncorrected, basis.is_kept, is_unseen, is_from_labels)
+        return fits._replace(uncorrected=uncorrected)
+
+    def _with_few_labels(
+        self,
+        fits: Fits,
+        imputer: Imputer,
+        solution: Solution,
+        gradients: Float[np.ndarray, "kept k"],
+    ) -> Fits:
+        """Add the fit to the labels alone, and allow for what the labels cannot show."""
+        chosen, level, matrix = self.selection, self._question.level, solution.table.basis.matrix
+        fit, columns, is_from_labels = fits.corrected, self._labelled_columns(), fits.is_from_labels
+        alone, outcomes = self._labels_only(columns, fits.is_kept), np.unique(self._observed.y)
+        is_measured = self.matrices.variables_in(self.matrices.on_left)
+        if self.family is LINEAR and is_measured and len(outcomes) == 2:
+            least = margin_for_unseen_errors(solution, chosen.answered, gradients, level)
+            least *= np.ptp(outcomes)
+            fit, alone = fit.at_least(least, level), alone and alone.at_least(least, level)
+        if len(chosen.skipped):
+            fit = fit._replace(bias=range_of_bias(chosen, imputer, solution, gradients))
+        # Among the labels alone, fixed effects leave other rows, and so another estimand.
+        elif alone and not chosen.layout.factors:
+            fit, is_from_labels = no_wider_than(
+                alone, fit, matrix @ solution.bread @ matrix.T, level
+            )
+        seen = columns @ matrix
+        is_unseen = _is_unseen(seen - seen.mean(0) * bool(chosen.layout.factors), gradients)
+        return Fits(fit.only(~is_unseen), alone, None, fits.is_kept, is_unseen, is_from_labels)
 
     def _solution(self) -> Solution:
         chosen, names, imputer = self.selection, self.matrices.names, self._imputer

@@ -63,19 +63,20 @@ class Matrices:
                 if column.dtype == float and name not in self._factors:
                     self._columns[name] = unit_means(column[:, None])[:, 0]
         self._take_yes_as_outcome(selection)
-        specs = (ModelSpec(each, output="numpy", na_action=NAAction.IGNORE) for each in formula[:2])
-        y, x = (
+        specs = (
+            ModelSpec(each, output="pandas", na_action=NAAction.IGNORE) for each in formula[:2]
+        )
+        (y, self._outcome), (self.x, self.spec) = (
             _evaluated(spec, self.frame(names, EVERY_ROW, guesses), len(layout.weights))
             for spec, names in zip(specs, (self.on_left, self.on_right), strict=True)
         )
-        self._outcome, self.spec = y.model_spec, x.model_spec
         if y.shape[1] != 1:
             raise ModaError(
                 f"The outcome must be one number for each row, and {listed(formula.outcome)} has "
                 f"the levels {listed(self._outcome.column_names, 5)}. For a measured class, write "
                 'its name. For a level of a column, write I(column == "level").'
             )
-        self.x, self.y = np.asarray(x, float), np.asarray(y, float)[:, 0]
+        self.y = y[:, 0]
         self.names = [re.sub(r"\.0\]", "]", name) for name in self.spec.column_names]
         self._names_by_term = {term: uses_of([term]).names for term in self.spec.term_indices}
         self._changing = self.part_with(self._measured)
@@ -107,7 +108,7 @@ class Matrices:
 
     @staticmethod
     def evaluate(spec: ModelSpec, frame: pd.DataFrame) -> Float[np.ndarray, "cases columns"]:
-        return np.asarray(_evaluated(spec, frame, len(frame)), float)
+        return _evaluated(spec, frame, len(frame))[0]
 
     def frame(self, names: list[str], rows: Rows, values: Values) -> pd.DataFrame:
         columns = {}
@@ -135,12 +136,14 @@ def _as_pandas(column: np.ndarray | Levels) -> Any:
     return column
 
 
-def _evaluated(spec: ModelSpec, frame: pd.DataFrame, rows: int) -> Any:
+def _evaluated(spec: ModelSpec, frame: pd.DataFrame, rows: int) -> tuple[np.ndarray, ModelSpec]:
+    """The columns, and the `spec` with its levels and transforms settled."""
     try:
         with np.errstate(all="ignore"):
             data = frame if frame.shape[1] else pd.DataFrame(index=pd.RangeIndex(rows))
             matrix: Any = spec.get_model_matrix(data, context=FUNCTIONS)
-        totals = np.asarray(matrix, float).sum(0)
+            values = np.asarray(matrix, float)
+            totals = values.sum(0)
     except (FormulaicError, TypeError, ValueError, KeyError) as error:
         raise ModaError(f"Cannot work out the formula: {str(error).splitlines()[0]}") from error
     if not np.isfinite(totals).all():
@@ -149,4 +152,4 @@ def _evaluated(spec: ModelSpec, frame: pd.DataFrame, rows: int) -> Any:
             f"{listed(wrong, 3)} is not a finite number in some rows. For the logarithm of a "
             "column with zeros, write log1p."
         )
-    return matrix
+    return values, matrix.model_spec
