@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from moda_jax.errors import ModaError, listed
 from moda_jax.estimands.clustering import ByCluster
 from moda_jax.estimands.measurement import Measurement
-from moda_jax.estimands.question import Answer, Question, labels_needed, left_out_warning, tidy
+from moda_jax.estimands.question import Question, Reply, labels_needed, left_out_warning, tidy
 from moda_jax.estimands.tabulation import Cell, Partition, Tabulator, partition
 from moda_jax.estimands.trends import FEWEST_LABELS, FEWEST_PERIODS
 from moda_jax.io.tables.columns import column_key, text_of, with_columns
@@ -41,7 +41,7 @@ def tabulate(
     periods: Periods | None,
     references: Sequence[str],
     question: Question,
-) -> Answer:
+) -> Reply:
     """Every combination of `by`, each column alone and the whole table; in all, and by period."""
     table, names = measurement.table, [*by, *([periods.column] if periods else [])]
     if len({*map(column_key, names)}) < len(names):
@@ -104,7 +104,7 @@ def tabulate(
         "units": len(np.unique(ids["unit"][rows])) if "unit" in ids else None,
         "clusters": len(np.unique(ids["cluster"][rows])) if "cluster" in ids else None,
     }
-    return Answer(tables, facts, [*_warnings(found, left_out, periods)])
+    return Reply(tables, facts, [*_warnings(found, left_out, periods)])
 
 
 def _found(

@@ -16,6 +16,7 @@ from pyarrow import parquet
 from moda_jax.errors import ModaError
 from moda_jax.instruments.storing import restored_variables
 from moda_jax.io.files import reading
+from moda_jax.io.tables.cells import as_text
 from moda_jax.io.tables.columns import column_key, distinct, text_of
 from moda_jax.shapes import Float
 from moda_jax.study.draws import REPEATED_TEXTS, Draws, StatedProbabilities
@@ -97,14 +98,14 @@ def with_stated_chances(measurement: Measurement, column: str) -> Measurement:
 
 
 def write_measurement(path: Path, measurement: Measurement) -> None:
-    table, own = measurement.table, {}
+    table, first = measurement.table, measurement.labels[0].draws
+    own: dict[str, Any] = {f"{_OWN}stratum": first.strata}
+    own |= {} if first.clusters is None else {f"{_OWN}cluster": first.clusters}
     for number, labels in enumerate(measurement.labels):
-        draws, columns = labels.draws, {"stratum": labels.draws.strata}
-        for name, values in (("chance", draws.probabilities), ("label", labels.values)):
-            columns[name] = np.full(len(draws.strata), np.nan)
-            columns[name][draws.rows] = values
-        columns |= {} if draws.clusters is None else {"cluster": draws.clusters}
-        columns |= {f"p{k}": each for k, each in enumerate(measurement.probabilities[number].T)}
+        columns = {f"p{k}": each for k, each in enumerate(measurement.probabilities[number].T)}
+        for name, values in (("chance", labels.draws.probabilities), ("label", labels.values)):
+            columns[name] = np.full(len(first.strata), np.nan)
+            columns[name][labels.draws.rows] = values
         own |= {f"{_OWN}{number}:{name}": cells for name, cells in columns.items()}
     metadata = _Metadata(
         _FORMAT,
@@ -114,7 +115,7 @@ def write_measurement(path: Path, measurement: Measurement) -> None:
         measurement.provenance,
     )
     names = distinct([*own, *table.column_names])
-    whole = pa.table([*own.values(), *table.columns], names)
+    whole = pa.table([*own.values(), *map(_storable, table.columns)], names)
     whole = whole.replace_schema_metadata({_OWN: json.dumps(msgspec.to_builtins(metadata))})
     texts: Any = [
         name
@@ -122,6 +123,11 @@ def write_measurement(path: Path, measurement: Measurement) -> None:
         if not pa.types.is_floating(kind)
     ]
     parquet.write_table(whole, path, use_dictionary=texts)
+
+
+def _storable(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Parquet cannot hold every nested type, and a question takes such cells as text anyway."""
+    return as_text(cells) if pa.types.is_nested(cells.type) else cells
 
 
 def read_measurement(folder: Path, question: Sequence[str]) -> Measurement:
@@ -139,22 +145,24 @@ def read_measurement(folder: Path, question: Sequence[str]) -> Measurement:
         settings, names = metadata.estimates["settings"], file.schema_arrow.names
         defaults = filter(None, (settings["weight_column"], settings["cluster"]))
         asked = column_key(" ".join([*question, *defaults]))
-        read = file.read([n for n in names if n.startswith(_OWN) or column_key(n) in asked])
+        others = [name for name in names if not name.startswith(_OWN)]
+        of_design = [name for name in names if name in (f"{_OWN}stratum", f"{_OWN}cluster")]
+        read = file.read([*of_design, *(name for name in others if column_key(name) in asked)])
+        strata, *clusters = (read[name].to_numpy() for name in of_design)
         labels, probabilities = [], []
         for number, variable in enumerate(restored_variables(metadata.variables)):
-            start = f"{_OWN}{number}:"
-            own = {n.removeprefix(start): read[n].to_numpy() for n in names if n.startswith(start)}
-            rows = np.flatnonzero(own["chance"] > 0)
-            draws = Draws(own["stratum"], rows, own["chance"][rows], own.get("cluster"))
-            values = own["label"][rows].astype(float if isinstance(variable, Rating) else int)
-            labels.append(Labels(variable, draws, values))
-            probabilities.append(np.stack([own[f"p{k}"] for k in range(len(variable.classes))], 1))
-    columns = {
-        name: read[name] if name in read.column_names else pa.nulls(len(read))
-        for name in names
-        if not name.startswith(_OWN)
-    }
-    table = pa.table(columns) if columns else read.select([])
+            parts = ("chance", "label", *(f"p{k}" for k in range(len(variable.classes))))
+            own = file.read([f"{_OWN}{number}:{name}" for name in parts])
+            chances, values, *by_class = (each.to_numpy() for each in own.columns)
+            rows, kind = np.flatnonzero(chances > 0), float if isinstance(variable, Rating) else int
+            draws = Draws(strata, rows, chances[rows], *clusters)
+            labels.append(Labels(variable, draws, values[rows].astype(kind)))
+            probabilities.append(np.stack(by_class, 1))
+    table = read.select([])
+    for name in others:
+        table = table.append_column(
+            name, read[name] if name in read.column_names else pa.nulls(len(read))
+        )
     return Measurement(
         table, labels, probabilities, metadata.estimates, metadata.doubts, metadata.provenance
     )

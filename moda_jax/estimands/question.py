@@ -33,7 +33,7 @@ class Question(NamedTuple):
 
 
 @dataclass
-class Answer:
+class Reply:
     """Tidy tables by their names, the `facts` that a report tells, and warnings in sentences."""
 
     tables: dict[str, pa.Table]

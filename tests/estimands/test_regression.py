@@ -10,6 +10,7 @@ import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from statsmodels.stats.proportion import proportion_confint
 
 from moda_jax import ModaError, estimate
 from moda_jax.estimands.regression import imputations
@@ -175,6 +176,16 @@ def test_intervals_cover_better_than_the_uncorrected(formula, options):
     assert ((others[0] <= truth.to_numpy()) & (truth.to_numpy() <= others[1])).mean() < 0.9
 
 
+def test_a_stratum_may_be_labelled_whole():
+    strata, is_rare = (TRUTH.index < 49) * 1, TRUTH.index < 49
+    study = measured(TRUTH.assign(rare=is_rare), draws=Draws.stratified(strata, np.arange(300)))
+    found, truth = (
+        fit(each, "attack ~ rare") for each in (study, measured(TRUTH.assign(rare=is_rare)))
+    )
+    assert found["estimate"].sum() == pytest.approx(TRUTH["attack"][:49].mean())
+    assert truth["estimate"].between(found["low"], found["high"]).all()
+
+
 def test_unequal_chances_are_undone():
     truth, found = fit(CENSUS, "attack ~ x")["estimate"], []
     for seed in range(40):
@@ -279,14 +290,15 @@ def test_a_level_with_no_label_gets_no_estimate_and_one_with_few_a_wide_one(fami
     assert found["low"].notna()["x"]
 
 
-@pytest.mark.parametrize(("labels", "share"), [(2, 0.5), (5, 0.5), (12, 0.15)])
-def test_a_level_whose_few_labels_show_no_case_is_not_called_empty(labels, share):
+@pytest.mark.parametrize("labels", [2, 5, 12])
+def test_a_level_whose_few_labels_show_no_case_is_not_called_empty(labels):
     rng, is_level = np.random.default_rng(0), TRUTH.index < 60
     rows = TRUTH.assign(z=is_level * 1, attack=(rng.random(len(TRUTH)) < 0.04) * ~is_level)
     drawn = np.r_[:labels, 60 : 310 - labels]
     study = measured(rows, skill=5, draws=Draws.stratified(np.zeros(len(rows), int), drawn))
     found = fit(study, "attack ~ z").loc["z"]
-    assert min(found["high"], found["labels_only_high"]) > 0.75 * (share - 0.04)
+    margins = found["high"] - found["estimate"], found["labels_only_high"] - found["labels_only"]
+    assert min(margins) > 0.85 * proportion_confint(0, labels, method="wilson")[1]
     assert found["p"] > 0.5
 
 

@@ -146,3 +146,14 @@ def test_labels_that_correct_nothing_give_no_estimate(target, bundle):
         told.estimates["shares"]["positive"]["estimate"], abs=0.02
     )
     assert not late.warnings
+
+
+@pytest.mark.parametrize("others", [{}, {"meta": {}, "empty": None}])
+def test_any_table_that_adapt_takes_can_be_saved_and_asked(target, bundle, tmp_path, others):
+    table = corpora.partly_labelled(target)[["text", "label"]]
+    table = table.assign(**{name: [value] * len(table) for name, value in others.items()})
+    moda_jax.save(result := moda_jax.adapt(bundle, table), tmp_path)
+    share = result.estimates["shares"]["positive"]["estimate"]
+    assert moda_jax.estimate(tmp_path).estimates["estimate"][1] == pytest.approx(share)
+    constant = moda_jax.estimate(tmp_path, formula="positive ~ 1", family="logit").estimates
+    assert constant["estimate"][0] == pytest.approx(np.log(share / (1 - share)), abs=0.05)

@@ -10,7 +10,7 @@ import numpy as np
 
 from moda_jax.errors import listed
 from moda_jax.estimands.measurement import Measurement
-from moda_jax.estimands.question import Answer, Question, labels_needed, left_out_warning, tidy
+from moda_jax.estimands.question import Question, Reply, labels_needed, left_out_warning, tidy
 from moda_jax.estimands.regression.fit import Regression
 from moda_jax.estimands.regression.results import Fit
 from moda_jax.shapes import Bool
@@ -26,7 +26,7 @@ def regress(
     question: Question,
     power: float,
     effect: float | None,
-) -> Answer:
+) -> Reply:
     regression = Regression(measurement, formula, family, question)
     chosen, names = regression.selection, regression.matrices.names
     fit, labels_only, uncorrected, is_kept, is_unseen, is_from_labels = regression.fits()
@@ -48,8 +48,8 @@ def regress(
         columns |= {name + suffix: each for suffix, each in zip(suffixes, figures, strict=True)}
     columns |= _planned(fit, question, power, effect, len(chosen.answered), len(chosen.rows))
 
-    table, layout = tidy(columns), chosen.layout
-    is_shown = np.array([not (layout.factors and name == "Intercept") for name in names])
+    table, grouping = tidy(columns), chosen.grouping
+    is_shown = np.array([not (grouping.factors and name == "Intercept") for name in names])
     tables = {"estimates": table[: len(names)].filter(is_shown)}
     if len(table) > len(names):
         tables["marginal_effects"] = table[len(names) :]
@@ -62,11 +62,11 @@ def regress(
         "labelled": len(chosen.answered),
         "skipped": len(chosen.skipped),
         "left_out": chosen.left_out,
-        "units": None if layout.units is None else layout.observations,
-        "clusters": None if layout.clusters is None else int(layout.clusters.max()) + 1,
+        "units": None if grouping.units is None else grouping.observations,
+        "clusters": None if grouping.clusters is None else int(grouping.clusters.max()) + 1,
         "fixed_effects": {
             ":".join(own): int(levels.max()) + 1
-            for own, levels in zip(chosen.formula.absorbed, layout.factors, strict=True)
+            for own, levels in zip(chosen.formula.absorbed, grouping.factors, strict=True)
         },
         "from_labels": columns["term"][is_from_labels].tolist(),
         "without_effect": regression.effects.left_out if regression.effects else [],
@@ -75,7 +75,7 @@ def regress(
     }
     terms, count = np.array(names), len(names)
     causes = (is_shown & ~is_kept, is_kept & is_unseen[:count], is_kept & np.isnan(low[:count]))
-    return Answer(tables, facts, [*chosen.warnings, *_warnings(terms, *causes, facts)])
+    return Reply(tables, facts, [*chosen.warnings, *_warnings(terms, *causes, facts)])
 
 
 def _planned(

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from moda_jax.estimands.regression.equations import Transform
 from moda_jax.estimands.regression.formula import uses_of
 from moda_jax.estimands.regression.matrices import Matrices, Values
-from moda_jax.estimands.regression.selection import Layout
+from moda_jax.estimands.regression.preparing import Transform
+from moda_jax.estimands.regression.selection import Grouping
 from moda_jax.shapes import Bool, Float, Int
 
 # In a larger table, effects are averaged over this many random rows.
@@ -37,7 +37,7 @@ class MarginalEffects:
 
     Args:
         rows, values, weights: The cases to average over.
-        layout: Theirs, if they are averaged within units.
+        grouping: Theirs, if they are averaged within units.
         classes: For each class in the formula, those of the same variable.
     """
 
@@ -47,11 +47,11 @@ class MarginalEffects:
         rows: Int[np.ndarray, " cases"],
         values: Values,
         weights: Float[np.ndarray, " cases"],
-        layout: Layout | None,
+        grouping: Grouping | None,
         classes: dict[str, list[str]],
     ) -> None:
         self._matrices, self._weights = matrices, weights / weights.sum()
-        self._averaged = Transform(layout) if layout else np.asarray
+        self._averaged = Transform(grouping) if grouping else np.asarray
         self._frame = matrices.frame(matrices.on_right, rows, values)
         self._x = self._averaged(matrices.columns_at(rows, values))
         self.left_out: list[str] = []

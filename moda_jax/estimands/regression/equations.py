@@ -15,22 +15,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from moda_jax.errors import ModaError, listed
-from moda_jax.estimands.regression.selection import Layout
+from moda_jax.errors import listed
+from moda_jax.estimands.regression.preparing import Prepared, UnsettledError
+from moda_jax.estimands.regression.selection import Grouping
 from moda_jax.shapes import Float, Int
-from moda_jax.stats.glm import LINEAR, Basis, Cases, Family, Root, basis_of, find_root, fit_glm
-from moda_jax.stats.projections import Projection
+from moda_jax.stats.glm import LINEAR, Cases, Family, Root, find_root, fit_glm
 from moda_jax.study.draws import Draws
 
-# The labels may change the information by this factor in any direction, and no further.
-LEAST_INFORMATION = 0.1
+# If the labels leave less than this share of the imputed information in some direction, a
+# coefficient is a ratio of two noisy numbers, and has no normal interval.
+_LEAST_INFORMATION = 0.1
 
 
-class UnsettledError(ModaError):
-    """The data do not settle a regression's coefficients."""
-
-
-class Sample(NamedTuple):
+class LabelledCases(NamedTuple):
     """The labelled rows with their labels, and as the model would have imputed them.
 
     `others` are the imputations of the table's rows `other_rows`: all of them, or a random part.
@@ -69,36 +66,6 @@ class Errors(NamedTuple):
     to_total: Callable[[np.ndarray], np.ndarray]
 
 
-class Transform:
-    """Averages rows within their units, and takes the fixed effects out."""
-
-    def __init__(self, layout: Layout) -> None:
-        units, weights = layout.units, layout.weights
-        self._means = None if units is None else Projection([units], weights)
-        self._effects = Projection(layout.factors, weights) if layout.factors else None
-        self.mixes_rows = bool(self._means or self._effects)
-
-    def __call__(self, values: Float[np.ndarray, "rows k"]) -> Float[np.ndarray, "rows k"]:
-        averaged = self._means(values) if self._means else values
-        return averaged - self._effects(values) if self._effects else averaged
-
-    def among(self, rows: np.ndarray, blocks: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """As in `Projection.among`."""
-        averaged = self._means.among(rows, blocks, values) if self._means else values
-        return averaged - self._effects.among(rows, blocks, values) if self._effects else averaged
-
-
-class Prepared(NamedTuple):
-    """A table as it is fitted: weighted, through the `transform`, and in the `basis`."""
-
-    cases: Cases
-    transform: Transform
-    basis: Basis
-
-    def with_outcome(self, y: Float[np.ndarray, " rows"]) -> Prepared:
-        return self._replace(cases=self.cases._replace(y=self.transform(y[:, None]).T))
-
-
 class Solution(NamedTuple):
     """A fit, in the coordinates of its table's basis.
 
@@ -115,24 +82,6 @@ class Solution(NamedTuple):
     errors: Errors | None = None
 
 
-def prepared(cases: Cases, layout: Layout, names: Sequence[str]) -> Prepared:
-    """Units and fixed effects take rows with one imputation."""
-    cases, transform, variances = cases.times(layout.weights), Transform(layout), None
-    if transform.mixes_rows:
-        [x], [y] = cases.x, cases.y
-        if layout.factors:
-            some = x[:: -(-len(x) // 10_000)]
-            variances = np.maximum(some.var(0), np.square(np.ptp(x, axis=0)) / len(x))
-            variances += 1e-12 * np.square(some).mean(0)
-        cases = Cases(transform(x)[None], transform(y[:, None]).T, cases.weights)
-    basis = basis_of(cases, names[0] == "Intercept" and not layout.factors, variances)
-    if not basis.is_kept.any():
-        raise UnsettledError("No term of the formula varies, once fixed effects are taken out.")
-    if layout.observations <= layout.parameters(basis.is_kept.sum()):
-        raise UnsettledError("The formula has as many coefficients as there are rows to fit.")
-    return Prepared(cases._replace(x=cases.x @ basis.matrix), transform, basis)
-
-
 def solve_plainly(family: Family, table: Prepared, names: Sequence[str]) -> Solution:
     """The usual fit, which takes every value to be right."""
     root = _fitted(family, table, names, is_rough=False)
@@ -141,7 +90,7 @@ def solve_plainly(family: Family, table: Prepared, names: Sequence[str]) -> Solu
 
 
 def solve(
-    family: Family, table: Prepared, layout: Layout, names: Sequence[str], sample: Sample
+    family: Family, table: Prepared, grouping: Grouping, names: Sequence[str], sample: LabelledCases
 ) -> Solution:
     """Where units or fixed effects mix the rows, only the outcome may be measured."""
     rows, others = sample.draws.rows, np.maximum(sample.draws.expansions - 1, 0)
@@ -157,7 +106,8 @@ def solve(
         return table.cases.derivatives(family, np.array(coefficients))
 
     observed, imputed = (
-        fitted(each, rows).times(layout.weights[rows]) for each in (sample.observed, sample.imputed)
+        fitted(each, rows).times(grouping.weights[rows])
+        for each in (sample.observed, sample.imputed)
     )
     start = _fitted(family, table, names, is_rough=True).coefficients
     information = of_table(*start)[1]
@@ -183,7 +133,7 @@ def solve(
         return others * np.einsum("sn,snk,snk->n", weights, cases.x @ bread, cases.x)
 
     def typical(cases: Cases, rows: np.ndarray) -> np.ndarray:
-        (x, y, chances), weights = fitted(cases, rows), layout.weights[rows, None]
+        (x, y, chances), weights = fitted(cases, rows), grouping.weights[rows, None]
         scores = x * (y - family.mean(x @ coefficients))[..., None]
         parts = [x * sample.outcome_error] * (sample.outcome_error > 1e-12)
         parts += [scores - np.einsum("sn,snk->nk", chances, scores)] * (len(x) > 1 or not parts)
@@ -235,7 +185,7 @@ def _corrected(
 
 
 def is_informative(corrected: np.ndarray, imputed: np.ndarray) -> bool:
-    return np.linalg.eigvals(np.linalg.solve(imputed, corrected)).real.min() > LEAST_INFORMATION
+    return np.linalg.eigvals(np.linalg.solve(imputed, corrected)).real.min() > _LEAST_INFORMATION
 
 
 def too_few_labels() -> UnsettledError:

@@ -11,16 +11,7 @@ from moda_jax.errors import ModaError
 from moda_jax.estimands.measurement import Measurement
 from moda_jax.estimands.question import Question
 from moda_jax.estimands.regression.effects import MOST_ROWS, MarginalEffects
-from moda_jax.estimands.regression.equations import (
-    Prepared,
-    Sample,
-    Solution,
-    Transform,
-    UnsettledError,
-    prepared,
-    solve,
-    solve_plainly,
-)
+from moda_jax.estimands.regression.equations import LabelledCases, Solution, solve, solve_plainly
 from moda_jax.estimands.regression.formula import parsed, uses_of
 from moda_jax.estimands.regression.imputations import (
     Imputer,
@@ -30,8 +21,9 @@ from moda_jax.estimands.regression.imputations import (
 )
 from moda_jax.estimands.regression.matrices import EVERY_ROW, Matrices
 from moda_jax.estimands.regression.pairs import solve_in_pairs
+from moda_jax.estimands.regression.preparing import Prepared, Transform, UnsettledError, prepared
 from moda_jax.estimands.regression.results import Fit, Fits, no_wider_than
-from moda_jax.estimands.regression.selection import Layout, Selection, selected
+from moda_jax.estimands.regression.selection import Grouping, Selection, selected
 from moda_jax.estimands.regression.skipped import range_of_bias
 from moda_jax.estimands.regression.variance import margin_for_unseen_errors, spread_of
 from moda_jax.shapes import Bool, Float, Int
@@ -84,7 +76,7 @@ class Regression:
 
     def fits(self) -> Fits:
         chosen, solution = self.selection, self._solution()
-        (fit, gradients), basis = self._fit(solution, chosen.layout), solution.table.basis
+        (fit, gradients), basis = self._fit(solution, chosen.grouping), solution.table.basis
         nowhere = np.zeros(len(fit.estimates), bool)
         fits = Fits(fit, fit, None, basis.is_kept, nowhere, nowhere)
         if self._imputer:
@@ -94,8 +86,8 @@ class Regression:
         del solution  # A large table's imputations would otherwise stay beside the guesses.
         guessed = Cases(x[None], y[None], np.ones((1, len(y))))
         uncorrected = self._beside(
-            lambda: same or prepared(guessed, chosen.layout, names),
-            chosen.layout,
+            lambda: same or prepared(guessed, chosen.grouping, names),
+            chosen.grouping,
             basis.is_kept,
             False,
         )
@@ -120,53 +112,53 @@ class Regression:
         if len(chosen.skipped):
             fit = fit._replace(bias=range_of_bias(chosen, imputer, solution, gradients))
         # Among the labels alone, fixed effects leave other rows, and so another estimand.
-        elif alone and not chosen.layout.factors:
+        elif alone and not chosen.grouping.factors:
             fit, is_from_labels = no_wider_than(
                 alone, fit, matrix @ solution.bread @ matrix.T, level
             )
         seen = columns @ matrix
-        is_unseen = _is_unseen(seen - seen.mean(0) * bool(chosen.layout.factors), gradients)
+        is_unseen = _is_unseen(seen - seen.mean(0) * bool(chosen.grouping.factors), gradients)
         return Fits(fit.only(~is_unseen), alone, None, fits.is_kept, is_unseen, is_from_labels)
 
     def _solution(self) -> Solution:
         chosen, names, imputer = self.selection, self.matrices.names, self._imputer
-        layout, draws = chosen.layout, chosen.answered
+        grouping, draws = chosen.grouping, chosen.answered
         if imputer is None:
-            return solve_plainly(self.family, prepared(self._observed, layout, names), names)
-        in_pairs = self._has_measured_terms and (layout.factors or layout.units is not None)
+            return solve_plainly(self.family, prepared(self._observed, grouping, names), names)
+        in_pairs = self._has_measured_terms and (grouping.factors or grouping.units is not None)
         others = self._random_rows(_OTHER_ROWS)
         imputed, of_others = (imputer.cases(rows, EVERY_ROW, {}) for rows in (draws.rows, others))
-        sample = Sample(draws, self._observed, imputed, others, of_others)
+        sample = LabelledCases(draws, self._observed, imputed, others, of_others)
         cases = imputer.cases(np.arange(len(chosen.rows)), draws.rows, chosen.values)
         if in_pairs:
-            return solve_in_pairs(cases, layout, names, sample)
-        return solve(self.family, prepared(cases, layout, names), layout, names, sample)
+            return solve_in_pairs(cases, grouping, names, sample)
+        return solve(self.family, prepared(cases, grouping, names), grouping, names, sample)
 
     def _labels_only(
         self, columns: Float[np.ndarray, "n terms"], is_kept: Bool[np.ndarray, " terms"]
     ) -> Fit | None:
         """The usual fit to the labelled rows, weighted by the inverse of their chances."""
         chosen, cases = self.selection, self._observed._replace(x=columns[None])
-        draws, units = chosen.answered, chosen.layout.units
+        draws, units = chosen.answered, chosen.grouping.units
         is_whole = units is None or np.isin(units, units[draws.rows]).sum() == len(draws)
         if self._has_measured_terms and not is_whole:
             return None  # A few rows of a unit give too noisy a mean to regress on.
-        layout = chosen.layout.at(draws.rows)
-        layout = replace(layout, weights=layout.weights * draws.expansions)
-        if layout.factors:
-            if (is_alone := singletons(layout.factors, layout.units)).all():
+        grouping = chosen.grouping.at(draws.rows)
+        grouping = replace(grouping, weights=grouping.weights * draws.expansions)
+        if grouping.factors:
+            if (is_alone := singletons(grouping.factors, grouping.units)).all():
                 return None
-            layout, cases = layout.at(~is_alone), cases.at(~is_alone)
-        if layout.observations < layout.parameters(is_kept.sum()) + _SPARE_LABELS:
+            grouping, cases = grouping.at(~is_alone), cases.at(~is_alone)
+        if grouping.observations < grouping.parameters(is_kept.sum()) + _SPARE_LABELS:
             return None
         return self._beside(
-            lambda: prepared(cases, layout, self.matrices.names), layout, is_kept, True
+            lambda: prepared(cases, grouping, self.matrices.names), grouping, is_kept, True
         )
 
     def _beside(
         self,
         table: Callable[[], Prepared],
-        layout: Layout,
+        grouping: Grouping,
         is_kept: np.ndarray,
         allows_for_leverage: bool,
     ) -> Fit | None:
@@ -176,10 +168,10 @@ class Regression:
             solution = solve_plainly(self.family, found, self.matrices.names)
         except UnsettledError:
             return None
-        return self._fit(solution, layout, allows_for_leverage)[0]
+        return self._fit(solution, grouping, allows_for_leverage)[0]
 
     def _fit(
-        self, solution: Solution, layout: Layout, allows_for_leverage: bool = True
+        self, solution: Solution, grouping: Grouping, allows_for_leverage: bool = True
     ) -> tuple[Fit, Float[np.ndarray, "kept k"]]:
         """With the gradients of its estimates."""
         matrix, is_kept = solution.table.basis
@@ -190,15 +182,17 @@ class Regression:
             gradients = np.hstack([gradients, matrix.T @ slopes])
             is_kept = np.append(is_kept, ~self.effects.depends_on(~is_kept))
         draws = self.selection.answered
-        spread = spread_of(solution, layout, draws, gradients, allows_for_leverage)
+        spread = spread_of(solution, grouping, draws, gradients, allows_for_leverage)
         return Fit(estimates, spread).only(is_kept), gradients
 
     def _labelled_columns(self) -> Float[np.ndarray, "n terms"]:
         """With the means of their whole units, as far as those are known."""
         chosen, columns = self.selection, self._observed.x[0]
-        if chosen.layout.units is None or self._has_measured_terms:
+        if chosen.grouping.units is None or self._has_measured_terms:
             return columns
-        return Transform(replace(chosen.layout, factors=[]))(self.matrices.x)[chosen.answered.rows]
+        return Transform(replace(chosen.grouping, factors=[]))(self.matrices.x)[
+            chosen.answered.rows
+        ]
 
     def _random_rows(self, most: int) -> Int[np.ndarray, " some"]:
         count, rng = len(self.selection.rows), np.random.default_rng(self._question.seed)
@@ -206,8 +200,8 @@ class Regression:
 
     def _marginal_effects(self) -> MarginalEffects:
         chosen, count = self.selection, len(self.selection.rows)
-        layout = None if chosen.layout.units is None else chosen.layout
-        rows, draws = self._random_rows(count if layout else MOST_ROWS), chosen.answered
+        grouping = None if chosen.grouping.units is None else chosen.grouping
+        rows, draws = self._random_rows(count if grouping else MOST_ROWS), chosen.answered
         inside = np.isin(draws.rows, rows)
         values, chances = (
             {n: each[inside] for n, each in chosen.values.items()},
@@ -225,9 +219,9 @@ class Regression:
         siblings = {
             name: [n for n in classes if classes[n] == own] for name, own in classes.items()
         }
-        weights = (chances * chosen.layout.weights[rows]).ravel()
+        weights = (chances * chosen.grouping.weights[rows]).ravel()
         return MarginalEffects(
-            self.matrices, np.tile(rows, len(chances)), values, weights, layout, siblings
+            self.matrices, np.tile(rows, len(chances)), values, weights, grouping, siblings
         )
 
 

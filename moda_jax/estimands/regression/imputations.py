@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from moda_jax.estimands.regression.matrices import Matrices, Rows, Values
+from moda_jax.estimands.regression.matrices import Matrices, Positions, Values
 from moda_jax.estimands.regression.selection import Selection
 from moda_jax.shapes import Float, Int, Shaped
 from moda_jax.stats.calibration import calibrated
@@ -127,7 +127,7 @@ class Imputer:
         self._only_on_left = [number for number in on_left if number not in self._on_right]
 
     def predictors(
-        self, rows: Int[np.ndarray, " m"], labelled: Rows, labels: Values
+        self, rows: Int[np.ndarray, " m"], labelled: Positions, labels: Values
     ) -> tuple[dict[int, np.ndarray], Float[np.ndarray, "imputations m"]]:
         """The measured predictors in each imputation in turn, and the imputations' chances.
 
@@ -138,7 +138,7 @@ class Imputer:
         values = {n: np.concatenate([each[n] for each, _ in found]) for n in self._on_right}
         return values, np.stack([chances for _, chances in found])
 
-    def cases(self, rows: Int[np.ndarray, " m"], labelled: Rows, labels: Values) -> Cases:
+    def cases(self, rows: Int[np.ndarray, " m"], labelled: Positions, labels: Values) -> Cases:
         """A score is linear in the outcome, so that is imputed by its expectation alone."""
         values, chances = self.predictors(rows, labelled, labels)
         count, is_table = len(chances), len(rows) == len(self._matrices.y)
@@ -158,7 +158,7 @@ class Imputer:
         self,
         numbers: Sequence[int],
         rows: np.ndarray,
-        labelled: Rows,
+        labelled: Positions,
         labels: Values,
         most: int = _MOST_IMPUTATIONS,
         evenly: bool = False,
@@ -191,6 +191,6 @@ def _stratified_picks(
         yield (cumulative < ((starts + step / count) % 1)[:, None]).sum(1)
 
 
-def known_cases(matrices: Matrices, rows: Rows, values: Values) -> Cases:
+def known_cases(matrices: Matrices, rows: Positions, values: Values) -> Cases:
     y = matrices.outcome_at(rows, values)[None]
     return Cases(matrices.columns_at(rows, values)[None], y, np.ones(y.shape))

@@ -25,7 +25,7 @@ from moda_jax.study.variable import Categorical
 
 # The values of measured variables, by their position.
 Values = Mapping[int, np.ndarray]
-Rows = np.ndarray | slice
+Positions = np.ndarray | slice
 EVERY_ROW = slice(None)
 
 
@@ -52,13 +52,13 @@ class Matrices:
     """
 
     def __init__(self, selection: Selection, guesses: Values, supports: Values) -> None:
-        formula, layout = selection.formula, selection.layout
+        formula, grouping = selection.formula, selection.grouping
         self._measured, self._supports = selection.measured, supports
         self.on_left, self.on_right = uses_of(formula.outcome).names, uses_of(formula.terms).names
         self._columns = {name: _as_pandas(each) for name, each in selection.columns.items()}
         self._factors = uses_of(formula.terms).factors
-        if layout.units is not None:
-            unit_means = Projection([layout.units], layout.weights)
+        if grouping.units is not None:
+            unit_means = Projection([grouping.units], grouping.weights)
             for name, column in self._columns.items():
                 if column.dtype == float and name not in self._factors:
                     self._columns[name] = unit_means(column[:, None])[:, 0]
@@ -67,7 +67,7 @@ class Matrices:
             ModelSpec(each, output="pandas", na_action=NAAction.IGNORE) for each in formula[:2]
         )
         (y, self._outcome), (self.x, self.spec) = (
-            _evaluated(spec, self.frame(names, EVERY_ROW, guesses), len(layout.weights))
+            _evaluated(spec, self.frame(names, EVERY_ROW, guesses), len(grouping.weights))
             for spec, names in zip(specs, (self.on_left, self.on_right), strict=True)
         )
         if y.shape[1] != 1:
@@ -91,7 +91,7 @@ class Matrices:
         columns = [index for term in terms for index in self.spec.term_indices[term]]
         return Part(self.spec, terms, columns, uses_of(terms).names)
 
-    def columns_at(self, rows: Rows, values: Values) -> Float[np.ndarray, "cases terms"]:
+    def columns_at(self, rows: Positions, values: Values) -> Float[np.ndarray, "cases terms"]:
         if self.is_known.all():
             return self.x[rows]
         x = self.x[rows].copy() if isinstance(rows, slice) else self.x[rows]
@@ -101,7 +101,7 @@ class Matrices:
         )
         return x
 
-    def outcome_at(self, rows: Rows, values: Values) -> Float[np.ndarray, " cases"]:
+    def outcome_at(self, rows: Positions, values: Values) -> Float[np.ndarray, " cases"]:
         if not self.variables_in(self.on_left):
             return self.y[rows]
         return self.evaluate(self._outcome, self.frame(self.on_left, rows, values))[:, 0]
@@ -110,7 +110,7 @@ class Matrices:
     def evaluate(spec: ModelSpec, frame: pd.DataFrame) -> Float[np.ndarray, "cases columns"]:
         return _evaluated(spec, frame, len(frame))[0]
 
-    def frame(self, names: list[str], rows: Rows, values: Values) -> pd.DataFrame:
+    def frame(self, names: list[str], rows: Positions, values: Values) -> pd.DataFrame:
         columns = {}
         for name in names:
             if not (measured := self._measured.get(name)):

@@ -16,7 +16,7 @@ from moda_jax.shapes import Shaped
 from moda_jax.study.variable import Categorical, Variable
 
 
-class Measured(NamedTuple):
+class MeasuredName(NamedTuple):
     """The variable in this position: its value, or the indicator of `one_class`."""
 
     number: int
@@ -35,17 +35,17 @@ class Measured(NamedTuple):
 
 def measured_names(
     names: Collection[str], variables: Sequence[Variable], table: pa.Table
-) -> dict[str, Measured]:
+) -> dict[str, MeasuredName]:
     """Those of the names that are measured. All the others are checked to be columns."""
-    meanings: dict[str, set[Measured]] = defaultdict(set)
+    meanings: dict[str, set[MeasuredName]] = defaultdict(set)
     spelled = []
     for number, variable in enumerate(variables):
         yes = variable.yes if isinstance(variable, Categorical) else None
-        meanings[column_key(variable.name)].add(Measured(number, variable, yes))
+        meanings[column_key(variable.name)].add(MeasuredName(number, variable, yes))
         spelled.append(variable.name)
         for k, name in enumerate(variable.classes if isinstance(variable, Categorical) else ()):
             for spelling in (name, f"{variable.name}_{name}"):
-                meanings[column_key(spelling)].add(Measured(number, variable, k))
+                meanings[column_key(spelling)].add(MeasuredName(number, variable, k))
             if yes is None:
                 spelled.append(f"{variable.name}_{name}" if name[0].isdigit() else name)
     found = {}

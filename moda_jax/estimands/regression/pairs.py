@@ -13,13 +13,13 @@ import numpy as np
 from moda_jax.errors import ModaError
 from moda_jax.estimands.regression.equations import (
     Errors,
-    Sample,
+    LabelledCases,
     Solution,
     is_informative,
-    prepared,
     too_few_labels,
 )
-from moda_jax.estimands.regression.selection import Layout
+from moda_jax.estimands.regression.preparing import prepared
+from moda_jax.estimands.regression.selection import Grouping
 from moda_jax.shapes import Float, Int
 from moda_jax.stats.glm import LINEAR, Cases
 
@@ -28,13 +28,15 @@ from moda_jax.stats.glm import LINEAR, Cases
 _FEWEST_PAIRED = 40
 
 
-def solve_in_pairs(cases: Cases, layout: Layout, names: Sequence[str], sample: Sample) -> Solution:
+def solve_in_pairs(
+    cases: Cases, grouping: Grouping, names: Sequence[str], sample: LabelledCases
+) -> Solution:
     rows, expansions = sample.draws.rows, sample.draws.expansions[:, None]
-    for groups in (*layout.factors, *([] if layout.units is None else [layout.units])):
+    for groups in (*grouping.factors, *([] if grouping.units is None else [grouping.units])):
         _check_pairs(groups, rows)
-    weights, means = layout.weights[:, None], _means(cases)
+    weights, means = grouping.weights[:, None], _means(cases)
     expected = Cases(means[None, :, :-1], means[None, :, -1], np.ones((1, len(means))))
-    table = prepared(expected, layout, names)
+    table = prepared(expected, grouping, names)
     transform, basis = table.transform, table.basis
     # From here on, the outcome is the last column.
     errors = _means(sample.observed) - _means(sample.imputed)
@@ -46,7 +48,7 @@ def solve_in_pairs(cases: Cases, layout: Layout, names: Sequence[str], sample: S
     own = transform.among(rows, sample.draws.design.units, expansions * errors)
     products = mixed.T @ (weights * mixed) - ((expansions - 1) * weights[rows] * errors).T @ own
     jacobian = products[:-1, :-1]
-    information = layout.weights.sum() * np.eye(len(jacobian))
+    information = grouping.weights.sum() * np.eye(len(jacobian))
     if not is_informative(jacobian, information):
         raise too_few_labels()
     coefficients = np.linalg.solve(jacobian, products[:-1, -1])

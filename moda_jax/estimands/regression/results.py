@@ -1,4 +1,4 @@
-"""A regression's fits, and the guarantee that the model never costs precision."""
+"""A regression's fits, and the choice between the corrected one and that of the labels alone."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def no_wider_than(
     taken, estimates = np.flatnonzero(is_taken[: len(bread)]), corrected.estimates.copy()
     moves = (labels_only.estimates - estimates)[taken]
     estimates[: len(bread)] += bread[:, taken] @ np.linalg.solve(bread[np.ix_(taken, taken)], moves)
-    # The labels' own variance does not say which part more labels would take away.
+    # Both parts shrink alike, so that they still say what more labels would take away.
     scale = np.where(is_taken, other.scale / np.maximum(own.scale, 1e-300), 1) ** 2
     freedom = np.where(is_taken, other.freedom, own.freedom)
     spread = Spread(scale * own.of_labelling, scale * own.of_table, own.inflation, freedom)

@@ -14,7 +14,7 @@ from formulaic.parser.types import Term
 from moda_jax.errors import ModaError, listed
 from moda_jax.estimands.question import Question
 from moda_jax.estimands.regression.formula import Formula, Uses, is_bare, uses_of
-from moda_jax.estimands.regression.names import Measured, measured_names
+from moda_jax.estimands.regression.names import MeasuredName, measured_names
 from moda_jax.io.tables.dates import dates_of
 from moda_jax.shapes import Bool, Float, Int, Shaped
 from moda_jax.stats.projections import crossed, is_nested, renumbered, singletons
@@ -31,7 +31,7 @@ Column = np.ndarray | Levels
 
 
 @dataclass(frozen=True)
-class Layout:
+class Grouping:
     """How a regression's rows belong together. All groups are numbered from 0, without gaps.
 
     Attributes:
@@ -54,12 +54,12 @@ class Layout:
         """The most that a fit of so many terms has, with its fixed effects."""
         return terms + bool(self.factors) + sum(int(each.max()) for each in self.factors)
 
-    def at(self, rows: np.ndarray) -> Layout:
+    def at(self, rows: np.ndarray) -> Grouping:
         units, clusters, *factors = (
             None if each is None else renumbered(each[rows])
             for each in (self.units, self.clusters, *self.factors)
         )
-        return Layout(self.weights[rows], units, factors, clusters)  # pyright: ignore[reportArgumentType]
+        return Grouping(self.weights[rows], units, factors, clusters)  # pyright: ignore[reportArgumentType]
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,8 @@ class Selection:
     formula: Formula
     rows: Int[np.ndarray, " rows"]
     columns: dict[str, Column]
-    measured: dict[str, Measured]
-    layout: Layout
+    measured: dict[str, MeasuredName]
+    grouping: Grouping
     answered: Draws
     values: dict[int, Shaped[np.ndarray, " n"]]
     skipped: Int[np.ndarray, " skipped"]
@@ -136,20 +136,22 @@ def selected(
     left_out = {reason: int(each.sum()) for reason, each in reasons.items()}
     rows = _some(np.flatnonzero(is_kept & has_label), left_out)
 
-    layout = Layout(
+    grouping = Grouping(
         weights[rows],
         groups[question.unit][rows] if question.unit else None,
         [reduce(crossed, [groups[name][rows] for name in each]) for each in formula.absorbed],
         groups[question.cluster][rows] if question.cluster else None,
     )
     is_alone = np.zeros(len(rows), bool)
-    if layout.factors:
-        is_alone = singletons(layout.factors, layout.units)
+    if grouping.factors:
+        is_alone = singletons(grouping.factors, grouping.units)
         left_out["are alone in a level of a fixed effect"] = int(is_alone.sum())
-    rows, layout = _some(rows[~is_alone], left_out), layout.at(~is_alone)
-    _check_layout(layout)
-    if layout.units is not None:
-        layout = replace(layout, weights=layout.weights / np.bincount(layout.units)[layout.units])
+    rows, grouping = _some(rows[~is_alone], left_out), grouping.at(~is_alone)
+    _check_grouping(grouping)
+    if grouping.units is not None:
+        grouping = replace(
+            grouping, weights=grouping.weights / np.bincount(grouping.units)[grouping.units]
+        )
 
     inside, drawn_inside = drawn.within(rows)
     labelled = drawn.rows[inside & is_answered]
@@ -158,7 +160,7 @@ def selected(
         rows,
         {name: _at(each, rows) for name, each in columns.items()},
         measured,
-        layout,
+        grouping,
         drawn_inside.thinned(is_answered[inside]),
         {n: each.values[np.searchsorted(each.draws.rows, labelled)] for n, each in own.items()},
         drawn_inside.rows[~is_answered[inside]],
@@ -169,7 +171,7 @@ def selected(
 
 
 def _check_measured(
-    measured: dict[str, Measured],
+    measured: dict[str, MeasuredName],
     by_column: Sequence[str],
     absorbed: Sequence[str],
     labels: Sequence[Labels],
@@ -189,7 +191,7 @@ def _check_measured(
 
 
 def _check_comparisons(
-    uses: Uses, formula: Formula, columns: dict[str, Column], measured: dict[str, Measured]
+    uses: Uses, formula: Formula, columns: dict[str, Column], measured: dict[str, MeasuredName]
 ) -> None:
     for name, text in uses.compared:
         column, levels = columns.get(name), []
@@ -211,7 +213,7 @@ def _with_large_factors_absorbed(
     formula: Formula,
     columns: dict[str, Column],
     factors: Sequence[str],
-    measured: dict[str, Measured],
+    measured: dict[str, MeasuredName],
     can_absorb: bool,
 ) -> Formula:
     """Also refuses a formula with too many terms, before its matrix is made."""
@@ -253,15 +255,15 @@ def _drawn_for_all(labels: Sequence[Labels]) -> tuple[Draws, Bool[np.ndarray, " 
     return draws, np.all([np.isin(draws.rows, each.answered.draws.rows) for each in labels], 0)
 
 
-def _check_layout(layout: Layout) -> None:
-    for groups in (layout.clusters, *layout.factors):
-        if not (layout.units is None or groups is None or is_nested(layout.units, groups)):
+def _check_grouping(grouping: Grouping) -> None:
+    for groups in (grouping.clusters, *grouping.factors):
+        if not (grouping.units is None or groups is None or is_nested(grouping.units, groups)):
             raise ModaError(
                 "A --unit must lie in one --cluster, and in one level of a fixed effect."
             )
-    if layout.clusters is not None and not layout.clusters.any():
+    if grouping.clusters is not None and not grouping.clusters.any():
         raise ModaError("All rows lie in one cluster, which shows no spread. Check --cluster.")
-    further = sum(sorted(int(each.max()) + 1 for each in layout.factors)[:-1])
+    further = sum(sorted(int(each.max()) + 1 for each in grouping.factors)[:-1])
     if further > MOST_FURTHER_LEVELS:
         raise ModaError(
             f"Beside the largest, the fixed effects have {further:,} levels. The limit is "

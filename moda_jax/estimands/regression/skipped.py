@@ -32,5 +32,5 @@ def range_of_bias(
         return fitted.scores(solution.family, solution.coefficients) @ solution.bread.T @ gradients
 
     moves = np.stack([*map(influence, imputer.possibilities(rows))]) - influence(expected)
-    weights = selection.layout.weights[rows] * selection.skipped_expansions
+    weights = selection.grouping.weights[rows] * selection.skipped_expansions
     return np.stack([weights @ moves.min(0), weights @ moves.max(0)])

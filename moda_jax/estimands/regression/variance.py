@@ -13,7 +13,7 @@ from scipy.special import stdtr, stdtrit
 
 from moda_jax.estimands.estimand import Estimand
 from moda_jax.estimands.regression.equations import Errors, Solution
-from moda_jax.estimands.regression.selection import Layout
+from moda_jax.estimands.regression.selection import Grouping
 from moda_jax.shapes import Float
 from moda_jax.stats.design import totals_by
 from moda_jax.stats.glm import LINEAR
@@ -25,6 +25,7 @@ from moda_jax.study.draws import Draws
 # A term's own labels may show no error by chance. The mean error of all the labels counts as this
 # many degrees of freedom beside them. It was set with `experiments.estimates.regression`.
 _PRIOR_FREEDOM = 4.0
+# A row that decides a fit by itself would otherwise give it an endless variance.
 _MOST_LEVERAGE = 0.7
 
 
@@ -60,27 +61,27 @@ class Spread(NamedTuple):
 
 def spread_of(
     solution: Solution,
-    layout: Layout,
+    grouping: Grouping,
     draws: Draws,
     gradients: Float[np.ndarray, "kept k"],
     allows_for_leverage: bool = True,
 ) -> Spread:
     """For functions of the coefficients that have these `gradients`."""
     directions, errors = solution.bread.T @ gradients, solution.errors
-    groups = layout.units if layout.clusters is None else layout.clusters
-    groups = np.arange(len(layout.weights)) if groups is None else groups
+    groups = grouping.units if grouping.clusters is None else grouping.clusters
+    groups = np.arange(len(grouping.weights)) if groups is None else groups
     family, (x, y, weights) = solution.family, solution.table.cases
     means, count = family.mean(x @ solution.coefficients), int(groups.max()) + 1
     of_cases, x = np.tile(groups, len(x)), x.reshape(-1, x.shape[2])
     scores = totals_by(of_cases, x, (weights * (y - means)).ravel())
 
-    conventional = _small_sample_factor(solution, layout)
+    conventional = _small_sample_factor(solution, grouping)
     factor, table_freedom = np.full((2, gradients.shape[1]), [[conventional], [count - 1]])
     if allows_for_leverage:
         leverage = Leverage(
             x, (weights * family.variance(means)).ravel(), of_cases, solution.information
         )
-        of_group = np.bincount(groups, layout.weights**2) / np.bincount(groups, layout.weights)
+        of_group = np.bincount(groups, grouping.weights**2) / np.bincount(groups, grouping.weights)
         hidden, table_freedom = leverage.shortfall(directions, of_group)
         factor = np.maximum(hidden, conventional)
 
@@ -90,7 +91,7 @@ def spread_of(
         own, total = groups[draws.rows], errors.to_total(errors.own)
         np.add.at(scores, own, total - errors.own)
         scores -= np.outer(np.bincount(groups) / len(groups), scores.sum(0))
-        cells, spared = crossed(own, draws.design.units), np.sqrt(1 - 1 / draws.expansions)
+        cells, spared = crossed(own, draws.design.units), np.sqrt(draws.design.variance_factors)
         noise = np.square(totals_by(cells, total @ directions, spared)).sum(0)
         of_labelling, label_freedom = _labelling(errors, draws, directions)
     sandwich = ((scores.T @ scores) @ directions * directions).sum(0)
@@ -104,13 +105,13 @@ def spread_of(
     return Spread(of_labelling, of_table / inflation, inflation, freedom)
 
 
-def _small_sample_factor(solution: Solution, layout: Layout) -> float:
+def _small_sample_factor(solution: Solution, grouping: Grouping) -> float:
     """As in statsmodels and, for fixed effects, in fixest: those within clusters do not count."""
-    rows, terms, clusters = layout.observations, len(solution.coefficients), layout.clusters
-    if layout.observations <= layout.parameters(terms):
+    rows, terms, clusters = grouping.observations, len(solution.coefficients), grouping.clusters
+    if grouping.observations <= grouping.parameters(terms):
         return np.nan
-    if layout.factors:
-        counted = (f for f in layout.factors if clusters is None or not is_nested(f, clusters))
+    if grouping.factors:
+        counted = (f for f in grouping.factors if clusters is None or not is_nested(f, clusters))
         terms += 1 + sum(int(each.max()) for each in counted)
     if clusters is None:
         return rows / (rows - terms) if solution.family is LINEAR else 1.0
