@@ -46,6 +46,12 @@ def tabulate(
     table, names = measurement.table, [*by, *([periods.column] if periods else [])]
     if len({*map(column_key, names)}) < len(names):
         raise ModaError(f"--by and --time name a column twice: {listed(names)}. Give each once.")
+    measured = {column_key(each.name) for each in measurement.variables}
+    if wrong := [name for name in by if column_key(name) in measured]:
+        raise ModaError(
+            f"{wrong[0]!r} is measured, so only labelled rows show their group. Make it a term of "
+            f"a --formula, as in 'outcome ~ 0 + {wrong[0]}'."
+        )
     factors = [Levels(*groups_of(text_of(table, name, "by"))) for name in by]
     for factor in factors:
         refuse_identifiers(factor.names, len(table), MOST_GROUPS, "groups", "by")

@@ -148,6 +148,14 @@ def test_marginal_effects_are_changes_in_the_mean_prediction(terms):
     )
 
 
+def test_a_spline_has_about_the_slope_of_the_line_that_it_fits():
+    line, spline = (
+        estimate(CENSUS, formula=f"attack ~ {term}", family="logit").marginal_effects["estimate"][0]
+        for term in ("x", "bs(x, df=4)")
+    )
+    assert spline == pytest.approx(line, rel=0.1)
+
+
 def test_the_effect_of_a_class_is_against_the_classes_left_out():
     by_class = estimate(CENSUS, formula="won ~ harsh + warm", family="logit").marginal_effects
     by_factor = estimate(CENSUS, formula="won ~ tone", family="logit").marginal_effects
@@ -395,6 +403,8 @@ ODD = TRUTH.assign(
         ("corrected_harsh ~ x", {}, "unknown"),
         ("y ~ calm", {}, "several things.*tone_calm"),
         ("y ~ x", {}, "nothing that was measured"),
+        ("stars ~ stars + x", {}, "both sides"),
+        (None, {"by": "tone"}, "'tone' is measured"),
         ("attack ~ 0", {}, "no term"),
         ("attack ~ I(party == 'Labour')", {}, "levels are 'Con', 'Lab', 'LD'"),
         ("attack ~ I(x == '1')", {}, "no levels"),

@@ -119,4 +119,5 @@ class MarginalEffects:
             values = column.to_numpy()
             spread = float(values.std()) or 1.0
             steps = _STEP * np.where(values > 0, np.minimum(values, spread), spread)
+            steps[values + steps > values.max()] *= -1  # A spline ends where the data do.
             yield Change(name, columns, under(values), under(values + steps), steps)

@@ -76,6 +76,7 @@ class Regression:
 
     def fits(self) -> Fits:
         chosen, solution = self.selection, self._solution()
+        _refuse_exact_fit(solution)
         (fit, gradients), basis = self._fit(solution, chosen.grouping), solution.table.basis
         nowhere = np.zeros(len(fit.estimates), bool)
         fits = Fits(fit, fit, None, basis.is_kept, nowhere, nowhere)
@@ -223,6 +224,13 @@ class Regression:
         return MarginalEffects(
             self.matrices, np.tile(rows, len(chances)), values, weights, grouping, siblings
         )
+
+
+def _refuse_exact_fit(solution: Solution) -> None:
+    """Its intervals would be those of rounding errors."""
+    x, y, _ = solution.table.cases.at(np.s_[:: -(-solution.table.cases.y.shape[1] // _OTHER_ROWS)])
+    if abs(y - solution.family.mean(x @ solution.coefficients)).max() <= 1e-9 * np.ptp(y):
+        raise ModaError("The terms give the outcome exactly. Is it on both sides of the formula?")
 
 
 def _is_unseen(
