@@ -28,6 +28,7 @@ def test_adapt_writes_the_contracts_files(moda, bundle_path, data):
     assert {path.name for path in Path("out").iterdir()} == {
         "bundle",
         "predictions.csv",
+        "measurement.parquet",
         "estimates.json",
         "report.html",
     }
