@@ -94,7 +94,7 @@ def tabulate(
             chosen = _references(by, factors, references)
             gaps.append(_differences(found, names, chosen, tabulator, question))
     tables = {"estimates": pa.concat_tables(estimates)}
-    if by and len(differences := pa.concat_tables(gaps)):
+    if by and len(differences := pa.concat_tables(gaps, promote_options="default")):
         tables["differences"] = differences
     facts = {
         "by": tables["estimates"].column_names[1 : 1 + len(by)],

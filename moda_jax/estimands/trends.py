@@ -17,6 +17,8 @@ from moda_jax.study.draws import Draws
 FEWEST_LABELS, FEWEST_PERIODS = 10, 3
 # A model that explains less of the variance than this is taken to explain this much.
 _LEAST_EXPLAINED = 0.2
+# Periods of one row show no spread, so that of all the predictions counts as this many rows.
+_PRIOR_ROWS = 5
 # `experiments.estimates.trends` checks these.
 _LEAST_DOUBT_OF_AMPLITUDE, _CHANCE_OF_JUMP = 0.2, 0.05
 
@@ -45,8 +47,8 @@ def trend(
         float(design.weights @ np.square(each - design.weights @ each)) + prior
         for each in (observed, errors)
     )
-    within = np.square(predicted - means[period_of_row]).sum() + 5 * predicted.var()
-    spread = max(float(within) / (len(predicted) - count + 5), 1e-3 * whole)
+    within = np.square(predicted - means[period_of_row]).sum() + _PRIOR_ROWS * predicted.var()
+    spread = max(float(within) / (len(predicted) - count + _PRIOR_ROWS), 1e-3 * whole)
     shape, doubt = smoothed(places, means, spread * of_table, whole**0.5)
 
     labelled = np.bincount(own, design.weights, count)

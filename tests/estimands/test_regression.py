@@ -405,6 +405,7 @@ ODD = TRUTH.assign(
         ("y ~ x", {}, "nothing that was measured"),
         ("stars ~ stars + x", {}, "both sides"),
         (None, {"by": "tone"}, "'tone' is measured"),
+        ("attack ~ exp(x)^2", {}, "For a power"),
         ("attack ~ 0", {}, "no term"),
         ("attack ~ I(party == 'Labour')", {}, "levels are 'Con', 'Lab', 'LD'"),
         ("attack ~ I(x == '1')", {}, "no levels"),

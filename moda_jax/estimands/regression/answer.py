@@ -120,7 +120,7 @@ def _warnings(
             "compares lies in a single row or cluster, which shows no spread."
         )
     if names := facts["without_effect"]:
-        yield f"{listed(names)}: no marginal effect, as a step in it is not its only term."
+        yield f"{listed(names)}: no marginal effect, as a condition or a date has several terms."
     if (facts["clusters"] or _FEW_CLUSTERS) < _FEW_CLUSTERS:
         yield (
             f"There are only {facts['clusters']} clusters. The intervals are widened for that, "

@@ -33,7 +33,7 @@ class Uses(NamedTuple):
     Attributes:
         factors: Those that it makes factors of.
         by_column: Those that it transforms by looking at all their rows at once.
-        in_conditions: Those of which it is a step, and so has no slope.
+        in_conditions: Those inside a condition or the like, in which the formula has no slope.
         dates: Those that it takes for dates.
         compared: Pairs of a name and a text that it is compared with.
     """
@@ -64,8 +64,10 @@ def parsed(text: str) -> Formula:
     outside_calls = text
     while (shorter := re.sub(r"\([^()]*\)|\{[^{}]*\}", "@", outside_calls)) != outside_calls:
         outside_calls = shorter
-    if power := re.search(r"(\w+)\s*(?:\^|\*\*)\s*(\d+)", outside_calls):
-        raise ModaError(f"For a power, write I({power[1]}**{power[2]}) in the formula.")
+    # Outside `I()`, a power means interactions, and `x^2` would silently be `x`.
+    if power := re.search(r"(\w+@?)\s*(?:\^|\*\*)\s*(\d+)", outside_calls):
+        base = power[1].replace("@", "(...)")
+        raise ModaError(f"For a power, write I({base}**{power[2]}) in the formula.")
     try:
         whole: Any = formulaic.Formula.from_spec(text)
     except (FormulaicError, SyntaxError) as error:
