@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from moda_jax.bundle import Bundle as Bundle
     from moda_jax.errors import ModaError as ModaError
+    from moda_jax.page.label import LabellingPage as LabellingPage
+    from moda_jax.page.label import label as label
     from moda_jax.runtime.grid import map_grid as map_grid
     from moda_jax.runtime.progress import show_progress as show_progress
     from moda_jax.workflows.adapt import Adaptation as Adaptation
@@ -42,9 +44,11 @@ _HOMES = {verb: f"workflows.{verb}" for verb in _VERBS} | {
     "Bundle": "bundle",
     "Embedding": "workflows.embed",
     "Estimation": "workflows.estimate",
+    "LabellingPage": "page.label",
     "ModaError": "errors",
     "Sample": "workflows.sample",
     "Shift": "workflows.shift",
+    "label": "page.label",
     "map_grid": "runtime.grid",
     "predict_batches": "workflows.predict",
     "show_progress": "runtime.progress",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -37,8 +38,15 @@ def smoothings_for(
     for number, block in blocks.items():
         batches = in_batches(texts, block.source.batching.batch_bytes)
         batches = track(batches, "Reading a part of the table", len(texts), len)
-        found[number] = smoothing(np.vstack([embedded(block, batch) for batch in batches]))
+        embeddings = np.vstack([embedded(block, batch) for batch in batches])
+        found[number] = _smoothing(embeddings.astype(np.float32).tobytes(), block.width)
     return found
+
+
+@lru_cache(maxsize=2)
+def _smoothing(embeddings: bytes, width: int) -> Float[np.ndarray, "width width"]:
+    """Rounds adapt to the same texts again and again, and this takes longer than all the rest."""
+    return smoothing(np.frombuffer(embeddings, np.float32).reshape(-1, width))
 
 
 def embedded(block: Block, texts: pa.Array) -> Float[np.ndarray, "texts width"]:

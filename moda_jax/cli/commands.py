@@ -1,10 +1,13 @@
 """Each command checks where it will write, calls one verb, and gives the text to print."""
 
 import json as json_module
+import os
 import shutil
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pyarrow as pa
 
@@ -49,6 +52,19 @@ def sample(out: Path, **flags: Any) -> str:
         f"{listed(drawn.choices, 5)} from the top down, and give the file to "
         "`moda adapt --labels`.",
     )
+
+
+def label(out: Path, browser: bool = True, **flags: Any) -> NoReturn:
+    import webbrowser
+
+    with moda_jax.label(out=out, browser=False, **flags) as page, suppress(KeyboardInterrupt):
+        print(f"Label at {page.url}\nEach label is saved to {out}. Ctrl+C stops.", flush=True)
+        if browser:
+            webbrowser.open(page.url)
+        page.wait()
+    print(f"\nThe same command goes on. For estimates, give {out} to `moda adapt --labels`.")
+    sys.stdout.flush()
+    os._exit(0)  # Nothing is left to save, and an encoder may still be reading on other threads.
 
 
 def adapt(out: Path, **flags: Any) -> str:

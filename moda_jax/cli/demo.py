@@ -74,9 +74,11 @@ def demo(out: Path = Path("moda-demo")) -> str:
         out=regression,
     )
     gap = np.mean(truth[is_short] == "negative") - np.mean(truth[~is_short] == "negative")
+    labelling = ["label", f"--data={target}", f"--bundle={bundle}", f"--out={out / 'mine.csv'}"]
     return (
         f"\nWith every label, the coefficient of length[T.short] is {gap:z.3f}.\n"
-        f"Open {adapted / 'report.html'} and {regression / 'report.html'}"
+        f"Open {adapted / 'report.html'} and {regression / 'report.html'}\n\n"
+        f"# To try labelling these texts yourself:\n$ moda {shlex.join(labelling)}"
     )
 
 

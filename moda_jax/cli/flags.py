@@ -22,9 +22,10 @@ class Command(NamedTuple):
 
 _COLUMNS = ("text_column", "label_column", "domain_column")
 _READING = ("sheet", "encoding", *_COLUMNS)
+_MEMBERS = ("base", "score_columns", "prediction_column")
 # Every command takes the column flags, so that one flag file serves them all.
 _IGNORED: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("sample", "adapt", "evaluate"), _COLUMNS[2:]),
+    **dict.fromkeys(("sample", "label", "adapt", "evaluate"), _COLUMNS[2:]),
     **dict.fromkeys(("predict", "embed", "shift"), _COLUMNS[1:]),
     "estimate": _COLUMNS,
 }
@@ -49,13 +50,23 @@ COMMANDS = {
         "Folder for the bundle.",
     ),
     "sample": Command(
-        "Draw the random rows to label.",
+        "Draw the rows to label, at random or where the model is least sure.",
         ("data", "out"),
         (
             *("n", "by", "cluster", "extend", "codebook", "show", "id_column", "bundle", "classes"),
-            *("level", *_READING, "seed"),
+            *("targeted", "aim", "keywords", "ratings", *_MEMBERS, "level", *_READING, "seed"),
         ),
         "File for the sample, such as sample.xlsx or sample.csv.",
+    ),
+    "label": Command(
+        "Label on a local page, in rounds that go where the model is least sure.",
+        ("data", "out"),
+        (
+            *("codebook", "classes", "bundle", "coder", "overlap", "n", "width", "targeted", "aim"),
+            *("keywords", "by", "show", "id_column", *_MEMBERS, "port", "browser", "level"),
+            *(*_READING, "seed"),
+        ),
+        "The sheet of labels, such as labels.csv. If it exists, labelling goes on in it.",
     ),
     "adapt": Command(
         "Learn or adapt a model for a table, and estimate its accuracy and the shares or means.",
@@ -139,6 +150,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "adversary": ("GR's domain classifier: linear (default), or deep as under --recipe=paper.", {}),
     "against": ("A second bundle to compare with, by McNemar's test.", {"type": path}),
     "against_classes": ("As --classes, for the second bundle.", {}),
+    "aim": ("The one class or variable to target (default: all alike).", {}),
     "alignment": ("rotation (default), or kcca as under --recipe=paper.", {}),
     "alpha": ("Weight of the generic vectors (default 1; the paper's is 0.5).", {"type": float}),
     "assume_random": ("Vouch for labels that do not look like a random sample.", _BOOLEAN),
@@ -150,6 +162,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "batch_size": ("The mean number of texts in a network's step.", {"type": int}),
     "beta": ("Weight of the domain's vectors (default 0.5).", {"type": float}),
+    "browser": ("Open the page in the browser (default). --nobrowser does not.", _BOOLEAN),
     "bundle": (
         "A bundle, a released one such as sentiment, a lexicon, or a Hugging Face classifier.",
         {"type": path},
@@ -168,6 +181,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         "YAML file of the variables, their classes or scale, and definitions.",
         {"type": path},
     ),
+    "coder": ("The name to label under. Coders who use one sheet share its rows.", {}),
     "coordinator": ("The first host's ADDRESS:PORT, where JAX cannot find it.", {}),
     "credit": ("Who made and labelled the data, for the model card.", {}),
     "data": ("A table, or a folder of .txt or Parquet files.", {"type": path}),
@@ -199,6 +213,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "id_column": ("Column of ids, by which labels find their rows in the table.", {}),
     "json": ("Print JSON in place of tables.", _BOOLEAN),
     "kernel": ("KCCA's kernel: gaussian (default) or linear.", {}),
+    "keywords": ("Starts of words that the aimed class often has, such as thank,grateful.", {}),
     "label_column": ("Column of labels (default label), or several such as attack,topic.", {}),
     "labels": (
         "A filled-in sample, or one per coder with commas between (default: the label column).",
@@ -212,6 +227,8 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "model": ("linear (default), frozen, encoder, average, cnn or bilstm.", {}),
     "n": ("Number of rows to draw (default 250).", {"type": int}),
     "out": ("", {"type": path}),
+    "overlap": ("Share of the rows that two coders label (default 0.2).", {"type": float}),
+    "port": ("Port of this computer to serve the page on (default: any).", {"type": int}),
     "power": ("Power to count the needed labels for (default 0.8).", {"type": float}),
     "prediction_column": ("Columns of other models' predicted labels.", {}),
     "prior": ("Class shares known from elsewhere, such as a:0.7,b:0.3.", {}),
@@ -234,6 +251,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "sheet": ("The sheet of --data to read, or all.", {}),
     "show": ("Columns for coders to see beside the text, or all.", {}),
     "shuffles": ("Shuffles of the groups (default 999, and 39 for psi).", {"type": int}),
+    "targeted": ("Adapt on the labels of --extend, and draw where the model is unsure.", _BOOLEAN),
     "terms_of_use": ("The bundle's terms of use, for the model card.", {}),
     "text_column": ("Column of texts (default text). title,body joins two.", {}),
     "time": ("Column of dates, and day, week, month, quarter or year: date:month.", {}),
@@ -252,6 +270,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "width": ("Full width of interval to count the needed labels for.", {"type": float}),
 }
 
+_ADAPTING = ("sample", "label", "adapt")
 # Where a flag means more to one command than to the others.
 _OWN_FLAGS: dict[tuple[str, str], tuple[str, dict[str, Any]]] = {
     ("sample", "cluster"): ("Column of documents, speakers or the like, to draw whole.", {}),
@@ -259,14 +278,27 @@ _OWN_FLAGS: dict[tuple[str, str], tuple[str, dict[str, Any]]] = {
         "For labels from elsewhere: the column whose groups were drawn whole.",
         {},
     ),
-    ("adapt", "base"): (
-        "Encoder to learn on, or none. With no --bundle the default is intfloat/e5-small-v2.",
-        {"type": path},
+    **dict.fromkeys(
+        ((name, "base") for name in _ADAPTING),
+        (
+            "Encoder to learn on, or none. With no --bundle the default is intfloat/e5-small-v2.",
+            {"type": path},
+        ),
     ),
-    ("adapt", "bundle"): (
-        f"{_FLAGS['bundle'][0]} Several, with commas between, are stacked.",
-        {"type": paths, "action": "extend"},
+    **dict.fromkeys(
+        ((name, "bundle") for name in _ADAPTING),
+        (
+            f"{_FLAGS['bundle'][0]} Several, with commas between, are stacked.",
+            {"type": paths, "action": "extend"},
+        ),
     ),
+    ("label", "classes"): (
+        "The classes, such as no,yes. With --bundle, new names for its own.",
+        {},
+    ),
+    ("label", "n"): ("Rows to label (default 250, or as many as --width takes).", {"type": int}),
+    ("label", "targeted"): ("Target the rounds (default). --notargeted draws at random.", _BOOLEAN),
+    ("label", "width"): ("Stop once no interval is wider, such as 0.08.", {"type": float}),
 }
 
 

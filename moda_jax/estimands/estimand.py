@@ -59,10 +59,14 @@ class Estimand(NamedTuple):
         estimate = self.mean_predicted + design.weights @ residuals
         if not design.unit_variance:
             return Corrected(estimate, np.ones_like(estimate))
+        prior = _PRIOR_SUM_OF_SQUARES * self.step**2
+        if design.targeted is not None:
+            share = np.clip(estimate, 0, 1)
+            ratio = design.targeted_variance(residuals, prior) / design.unit_variance
+            return Corrected(estimate, ratio / (share * (1 - share) + prior / rows))
         counted = design.weights @ self.observed
         unexplained = self.variance(design) / design.unit_variance * (rows - 1)
         total = counted * (1 - counted) * rows
-        prior = _PRIOR_SUM_OF_SQUARES * self.step**2
         return Corrected(estimate, (unexplained + prior) / (total + prior))
 
 

@@ -34,6 +34,7 @@ from moda_jax.estimands.ratings import (
 )
 from moda_jax.estimands.shares import Budget, Difference, Group, ShareEstimator, differences
 from moda_jax.estimands.warnings import notes_for, variable_warnings, warnings_for
+from moda_jax.estimands.worth import worth_of_mean, worth_of_shares
 from moda_jax.shapes import Int
 from moda_jax.stats.design import members_of
 from moda_jax.stats.intervals import Interval, wilson
@@ -166,9 +167,11 @@ def _record(
     if isinstance(variable, Rating):
         figures = _of_rating(variable, measured, labels, groups, request.level)
         skill = figures.correlation
+        worth = worth_of_mean(labels.answered, figures.mean, request.level)
     else:
         figures = _of_classes(measured, labels, groups, request.level)
         skill = figures.baseline
+        worth = worth_of_shares(labels.answered, figures.shares, request.level)
     return vars(figures) | {
         "name": variable.name,
         "definition": variable.definition,
@@ -177,6 +180,8 @@ def _record(
         "labelled": len(labels.answered),
         "skipped": int(labels.skipped.sum()),
         "train_labels": train_labels,
+        "targeted": labels.draws.is_targeted,
+        "worth": worth,
         "members": _members(measured, labels),
         "agreement": agreement,
         "warnings": list(variable_warnings(adapted, measured, labels, skill, agreement)),

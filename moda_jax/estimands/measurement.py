@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,7 @@ class _Metadata:
     estimates: dict[str, Any]
     doubts: list[str]
     provenance: Provenance
+    is_targeted: list[bool] = field(default_factory=list)
 
 
 def in_row_order(labels: Labels) -> Labels:
@@ -90,7 +91,7 @@ def with_stated_chances(measurement: Measurement, column: str) -> Measurement:
         for each in measurement.labels
     ]
     # Its accuracy and its warnings rest on the wrong chances.
-    stale = {"metrics": None, "warnings": []}
+    stale = {"metrics": None, "worth": None, "warnings": []}
     records = {name: each | stale for name, each in estimates.get("variables", {}).items()}
     estimates = estimates | stale | ({"variables": records} if records else {})
     doubts = [each for each in measurement.doubts if each.endswith(REPEATED_TEXTS)]
@@ -113,6 +114,7 @@ def write_measurement(path: Path, measurement: Measurement) -> None:
         measurement.estimates,
         [*measurement.doubts],
         measurement.provenance,
+        [each.draws.is_targeted for each in measurement.labels],
     )
     names = distinct([*own, *table.column_names])
     whole = pa.table([*own.values(), *map(_storable, table.columns)], names)
@@ -156,6 +158,7 @@ def read_measurement(folder: Path, question: Sequence[str]) -> Measurement:
             chances, values, *by_class = (each.to_numpy() for each in own.columns)
             rows, kind = np.flatnonzero(chances > 0), float if isinstance(variable, Rating) else int
             draws = Draws(strata, rows, chances[rows], *clusters)
+            draws = replace(draws, is_targeted=any(metadata.is_targeted[number : number + 1]))
             labels.append(Labels(variable, draws, values[rows].astype(kind)))
             probabilities.append(np.stack(by_class, 1))
     table = read.select([])

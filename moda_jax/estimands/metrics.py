@@ -118,7 +118,9 @@ def _share_right(
 ) -> Interval:
     [estimate], [ratio] = Estimand(right[:, None].astype(float)).corrected(design)
     # Unequal weights may seem to help only because the heavy rows happen to show no error.
-    variance = inflation * max(ratio, 1) * design.unit_variance
+    if design.targeted is None or right.all() or not right.any():
+        ratio = max(ratio, 1)
+    variance = inflation * ratio * design.unit_variance
     variance *= few_clusters_inflation(design, level)
     return Interval.spanning(min(estimate, 1.0), wilson(estimate, variance, level))
 

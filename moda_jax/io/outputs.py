@@ -27,7 +27,7 @@ def check_file(
     target: Path, inputs: Iterable[PathLike | None] = (), kind: StampKind | None = "result"
 ) -> None:
     """Refuse to replace anything but an untouched result, or an untouched output of this `kind`."""
-    _check_place(target, inputs)
+    check_place(target, inputs)
     if not target.is_file() or not (status := target.stat()).st_size:
         return
     if not (has_stamp(status, "result") or (kind and has_stamp(status, kind))):
@@ -37,7 +37,7 @@ def check_file(
         )
 
 
-def _check_place(target: Path, inputs: Iterable[PathLike | None]) -> None:
+def check_place(target: Path, inputs: Iterable[PathLike | None]) -> None:
     """Refuse a target that is a folder, an input, or a file of an input folder."""
     if target.is_dir():
         raise ModaError(f"{target} is a folder. Give --out a file name, such as {target}/out.csv.")
@@ -56,7 +56,7 @@ def check_folder(
     if target.exists() and not target.is_dir():
         raise ModaError(f"{target} is a file. Give --out the name of a folder.")
     for name in names:
-        _check_place(target / name, inputs)
+        check_place(target / name, inputs)
     for name in names:
         with suppress(FileNotFoundError):  # It is absent, or another run has just moved it.
             if not has_stamp((target / name).stat(), "part"):
@@ -104,7 +104,7 @@ def staged_folder(target: Path, names: Sequence[str]) -> Iterator[Path]:
     check_folder(target, names)
     target = target.resolve()
     if _aside(target, names).exists():
-        with _locked(target / _SWAP):
+        with locked(target / _SWAP):
             _settle(target, names)
     with _staging(target if target.exists() else target.parent, target) as folder:
         yield folder
@@ -128,7 +128,7 @@ def _became(folder: Path, target: Path) -> bool:
 
 def _swap(folder: Path, target: Path, names: Sequence[str]) -> None:
     aside = _aside(target, names)
-    with _locked(target / _SWAP):
+    with locked(target / _SWAP):
         _settle(target, names)
         check_folder(target, names)  # Somebody may have saved a file in the meantime.
         aside.mkdir()
@@ -179,11 +179,11 @@ def _staging(parent: Path, target: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     for name in {each.name.removesuffix(".lock") for each in parent.glob(f"{_PARTIAL}*")}:
         # A timeout, which is an OSError, means that the run is alive.
-        with suppress(OSError), _locked(parent / name, timeout=0):
+        with suppress(OSError), locked(parent / name, timeout=0):
             shutil.rmtree(parent / name)
     folder = parent / f"{_PARTIAL}{secrets.token_hex(8)}"
     try:
-        with _locked(folder):
+        with locked(folder):
             try:
                 folder.mkdir()
                 yield folder
@@ -196,7 +196,7 @@ def _staging(parent: Path, target: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _locked(path: Path, timeout: float = -1) -> Iterator[None]:
+def locked(path: Path, timeout: float = -1) -> Iterator[None]:
     """Hold a lock beside `path`. The system frees it when the process dies."""
     from filelock import FileLock
 

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Literal
 
 # A "result" can be computed again. A "part" belongs to a folder of output. A "table" is a caller's
-# own data frame, and a "sheet" is one that is a sample: either may hold typed labels.
-StampKind = Literal["result", "part", "table", "sheet"]
+# own data frame, and a "sheet" is one that is a sample: either may hold typed labels. A sheet
+# that is "labelled" was saved by the page, and no other command replaces it.
+StampKind = Literal["result", "part", "table", "sheet", "labelled"]
 
 # The stamp takes the last 10 ms, in steps of 100 ns, which are the finest that Windows keeps.
 _STEP_NS, _STEPS = 100, 100_000

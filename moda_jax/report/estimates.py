@@ -13,6 +13,7 @@ from moda_jax.report.sentences import (
     percent,
     ratio,
     with_interval,
+    worth_sentence,
 )
 from moda_jax.study.variable import Categorical
 
@@ -30,6 +31,7 @@ def _of_variable(record: Json) -> list[Block]:
     if shares := record.get("shares") or record["distribution"]:
         rows = [(name, with_interval(share)) for name, share in shares.items()]
         blocks.append(Table(("class" if "shares" in record else "rating", f"share ({note})"), rows))
+    blocks.append(worth_sentence(record))
     if groups := record["groups"]:
         rows = [
             (value, name, figure + " uncorrected" * (not group["corrected"]))
@@ -64,7 +66,7 @@ def overview_table(estimates: Json) -> Table:
         figures, yes = _figures(record, record), yes_of(record)
         skill = _skill(record)
         alpha = (record["agreement"] or {}).get("krippendorff_alpha")
-        about = (f"{record['labelled']:,}", skill, ratio(alpha))
+        about = (f"{record['labelled']:,}", worth_of(record), skill, ratio(alpha))
         for number, value in enumerate([yes] if yes else figures):
             rows.append(
                 (
@@ -79,11 +81,16 @@ def overview_table(estimates: Json) -> Table:
         "",
         f"estimate ({level_text(estimates)} interval)",
         "labels",
+        "worth",
         "model",
         "alpha",
     )
     columns = len(header) - (not any(each["agreement"] for each in records.values()))
     return Table(header[:columns], [row[:columns] for row in rows], names=2)
+
+
+def worth_of(record: Json) -> str:
+    return f"{worth['per_label']:.1f}" if (worth := record.get("worth")) else "-"
 
 
 def _skill(record: Json) -> str:

@@ -12,6 +12,7 @@ from moda_jax.errors import listed
 from moda_jax.estimands.groups import ALL
 from moda_jax.estimands.measurement import Provenance
 from moda_jax.report.blocks import Block, Table
+from moda_jax.report.estimates import worth_of
 from moda_jax.report.sentences import Json, level_text, on_scale, records_of, with_interval
 
 _FAMILIES = {"linear": "Linear", "logit": "Logistic", "poisson": "Poisson"}
@@ -127,9 +128,10 @@ def validation_table(findings: Findings) -> Table:
             yield f"accuracy {with_interval(metrics['accuracy'])}, kappa {kappa}"
         alpha = (record["agreement"] or {}).get("krippendorff_alpha")
         yield "one coder" if alpha is None else f"alpha {alpha:z.2f}"
+        yield worth_of(record)
 
     rows = [(name, *cells(record)) for name, record in findings.records.items()]
-    return Table(("variable", "model, out of fold", "coders"), rows)
+    return Table(("variable", "model, out of fold", "coders", "a label's worth"), rows)
 
 
 def digits_of(row: Json) -> int:

@@ -29,6 +29,8 @@ _REFERENCES = {
     "873-890.",
     "Wilson 1927": "Wilson, E. B. (1927). Probable inference, the law of succession, and "
     "statistical inference. Journal of the American Statistical Association, 22(158), 209-212.",
+    "Zrnic and Candès 2024": "Zrnic, T., and Candès, E. J. (2024). Active statistical inference. "
+    "ICML 41. arXiv:2403.03208.",
 }
 _MOST_VALIDATED = 5
 
@@ -106,6 +108,11 @@ def _on_measuring(
         *([f"stratified by {strata[1]}"] if strata else []),
         *(["drawn with known, unequal probabilities"] if settings["probability_column"] else []),
     ]
+    if any(each.get("targeted") for each in records.values()):
+        how.append(
+            "drawn in rounds with known probabilities, which were larger where the model was less "
+            "sure (after Zrnic and Candès 2024), and weighted by their inverses"
+        )
     skipped = max(each["skipped"] for each in records.values())
     yield f"The labels are those of a random sample of {', '.join([f'{labelled:,} texts', *how])}."
     if settings["assume_random"]:

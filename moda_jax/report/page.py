@@ -19,7 +19,14 @@ from moda_jax.report.estimates import (
     yes_of,
 )
 from moda_jax.report.methods import methods_of_adaptation
-from moda_jax.report.sentences import Json, digits_for, headline, level_text, records_of
+from moda_jax.report.sentences import (
+    Json,
+    digits_for,
+    headline,
+    level_text,
+    records_of,
+    worth_sentence,
+)
 from moda_jax.report.templates import template
 
 _MOVED_TERMS = 10
@@ -58,6 +65,7 @@ def _section(record: Json, moves: dict[str, list[Move]]) -> dict[str, Any]:
         "is_rating": is_rating,
         "digits": is_rating and digits_for(record),
         "headline": headline(record),
+        "worth": worth_sentence(record),
         "metrics_table": models and metrics_table(models, record),
         "members": members_table(record),
         "agreement": agreement_sentence(record["agreement"]),

@@ -102,6 +102,23 @@ def _headline(estimates: Json) -> str:
     return " ".join([*sentences, *_on_rare_classes(estimates)])
 
 
+def worth_sentence(record: Json) -> str:
+    """What the labels were worth. A result from before version 0.7 does not say."""
+    if not (worth := record.get("worth")):
+        return ""
+    subject = "mean is" if "mean" in record else "shares are"
+    text = (
+        f"Each label was worth {worth['per_label']:.1f}: the {subject} as precise as from "
+        f"{worth['labels']:,} random labels and no model."
+    )
+    if by_class := worth["by_class"]:
+        least, most = (end(by_class, key=by_class.get) for end in (min, max))
+        text += (
+            f" That runs from {by_class[least]:.1f} for {least} to {by_class[most]:.1f} for {most}."
+        )
+    return text
+
+
 def _on_rating(record: Json) -> str:
     (low, high), mean = record["scale"], on_scale(record, record["mean"])
     subject = (

@@ -77,6 +77,10 @@ def of_sample(sample: Sample) -> list[Block]:
         "these, as far as a cluster's rows are alike."
         if sample.clusters
         else "",
+        f"This is round {sample.rounds} of a targeted sample. Its rows "
+        "had unequal chances, so do not count its labels yourself: `moda adapt` weighs them."
+        if sample.rounds
+        else "",
     ]
 
 

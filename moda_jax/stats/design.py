@@ -9,9 +9,13 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from moda_jax.shapes import Bool, Float, Int
+from moda_jax.stats.squares import fitted_power, shares_by_power
 
 # A table that its owner shuffled or split with the same seed must not line up with the draw.
 _STREAM = int.from_bytes(b"moda")
+# A round makes squared errors go with the chance to a power of up to 2, or 0 if its model fails.
+# This prior spread around 0 was set with `experiments.estimates.rounds`.
+_SPREAD_OF_POWER = 2.0
 
 
 def draw_order(
@@ -33,6 +37,20 @@ def draw_order(
     return order if earlier is None else np.concatenate([earlier, order[~np.isin(order, earlier)]])
 
 
+def random_numbers(
+    strata: Int[np.ndarray, " rows"], order: Int[np.ndarray, " rows"]
+) -> Float[np.ndarray, " rows"]:
+    """For each row, the share of its stratum that a draw in this `order` holds once it has the row.
+
+    >>> random_numbers(np.array([0, 0, 1]), np.array([1, 2, 0])).tolist()
+    [1.0, 0.5, 1.0]
+    """
+    by_stratum, sizes = order[np.argsort(strata[order], kind="stable")], np.bincount(strata)
+    turns = np.empty(len(strata))
+    turns[by_stratum] = np.arange(1, len(strata) + 1) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return turns / sizes[strata]
+
+
 def cluster_order(
     strata: Int[np.ndarray, " rows"], clusters: Int[np.ndarray, " rows"], seed: int
 ) -> Int[np.ndarray, " rows"]:
@@ -49,6 +67,7 @@ class Design:
     `weights` sum to 1, and `variance_factors` scale each row's part of a variance. Usually they
     are the finite-population correction. Rows of one of the `clusters` were drawn together.
     `usual_units` is the `effective_units` of a sample with clusters of typical sizes.
+    `targeted` holds the rows' inclusion probabilities, if those follow a model's doubt.
     """
 
     strata: Int[np.ndarray, " n"]
@@ -56,6 +75,7 @@ class Design:
     variance_factors: Float[np.ndarray, " n"]
     clusters: Int[np.ndarray, " n"] | None = None
     usual_units: float = np.inf
+    targeted: Float[np.ndarray, " n"] | None = None
 
     @staticmethod
     def of(
@@ -99,6 +119,7 @@ class Design:
             weights / weights.sum(),
             self.variance_factors[rows],
             None if clusters is None else clusters[rows],
+            targeted=None if self.targeted is None else self.targeted[rows],
         )
 
     def reweighted(
@@ -148,6 +169,21 @@ class Design:
         together = np.square(totals_by(self.units, scales[:, None] * deviations)).sum(0)
         missed = effective_count(np.bincount(self.units, self.weights)) / self.effective_units
         return np.maximum(missed * together, apart)
+
+    def targeted_variance(
+        self, values: Float[np.ndarray, "n k"], prior: float = 0.0
+    ) -> Float[np.ndarray, " k"]:
+        """`variance` for a targeted sample, with a `prior` sum of squares spread over all rows.
+
+        Its heaviest rows seldom err, so a sample often shows none of the errors that count most.
+        All rows together show how fast errors fall with the chance, and so what to expect of those.
+        """
+        assert self.targeted is not None
+        count, chances = len(values), self.targeted[:, None]
+        squares = np.square(values - self.weights @ values) * count / max(count - 1, 1)
+        power = fitted_power(squares + prior / count, chances, 0, _SPREAD_OF_POWER)
+        per_square = self.variance_factors * self.weights**2 @ shares_by_power(chances, power)
+        return np.maximum(self.variance(values), per_square * squares.sum(0)) + per_square * prior
 
 
 def effective_count(weights: Float[np.ndarray, " n"]) -> float:

@@ -114,9 +114,11 @@ def corrected_share_interval(
     low, high = share_interval(estimate, variance_ratio * design.unit_variance, level)
 
     # A near-perfect model, or a heavy stratum, may show no error and so no variance. Each end
-    # allows at least for the errors that a sample can miss among the rows on that side.
+    # allows at least for the errors that a sample can miss among the rows on that side. A targeted
+    # sample's variance allows for its heavy rows already.
     inside = np.clip(estimate, 0, 1)
-    heaviest = step * (design.weights * design.variance_factors).max()
+    pulls = step * design.weights * design.variance_factors
+    heaviest = pulls.max() if design.targeted is None else pulls.mean()
     below, above = (
         side * wilson(0.0, heaviest / (side + 1e-12), level)[1] for side in (inside, 1 - inside)
     )

@@ -171,7 +171,7 @@ def _check_distinct(keys: Sequence[str], where: str) -> None:
 
 def definition_rows(variables: Sequence[Variable]) -> list[tuple[str, str, str]]:
     """The codebook as a table for people: a column, what to type in it, and what that means."""
-    rows, lists = [], {}
+    rows, lists = [("column", "type", "definition")] * bool(variables), {}
     for variable in variables:
         if isinstance(variable, Code):
             if lists.setdefault(variable.column, variable) is variable:

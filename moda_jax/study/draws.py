@@ -13,6 +13,7 @@ from moda_jax.errors import ModaError
 from moda_jax.io.tables.columns import numbers_of
 from moda_jax.shapes import Bool, Float, Int
 from moda_jax.stats.design import Design, effective_count
+from moda_jax.stats.rounds import Rounds
 
 # How far the table's size may be from the one that stated probabilities imply.
 _MOST_STANDARD_ERRORS, _ROUNDING = 4, 0.05
@@ -30,6 +31,7 @@ class Draws:
         probabilities: Their inclusion probabilities. Estimates take them as they are recorded here.
         clusters: The cluster of every row of the table, if whole clusters were drawn.
         weights: How much every row of the table counts in a mean, if not equally.
+        is_targeted: Whether rows had larger chances where a model was less sure.
     """
 
     strata: Int[np.ndarray, " table"]
@@ -37,6 +39,7 @@ class Draws:
     probabilities: Float[np.ndarray, " n"]
     clusters: Int[np.ndarray, " table"] | None = None
     weights: Float[np.ndarray, " table"] | None = None
+    is_targeted: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -46,6 +49,14 @@ class Draws:
         """Rows that were drawn with equal chances within each stratum."""
         own = strata[rows]
         return Draws(strata, rows, np.bincount(own)[own] / np.bincount(strata)[own])
+
+    @staticmethod
+    def in_rounds(
+        strata: Int[np.ndarray, " table"], rows: Int[np.ndarray, " n"], rounds: Rounds
+    ) -> Draws:
+        """Rows from targeted rounds. A sample that ends before the first of those is plain."""
+        draws = Draws(strata, rows, rounds.probabilities, is_targeted=True)
+        return Draws.stratified(strata, rows) if draws.has_equal_chances else draws
 
     def thinned(self, kept: Bool[np.ndarray, " n"]) -> Draws:
         """The sample that is left if the other rows dropped out of their strata at random."""
@@ -82,9 +93,8 @@ class Draws:
         inside = np.isin(self.rows, members)
         clusters, weights = (a if a is None else a[members] for a in (self.clusters, self.weights))
         rows = np.searchsorted(members, self.rows[inside])
-        return inside, Draws(
-            self.strata[members], rows, self.probabilities[inside], clusters, weights
-        )
+        strata, probabilities = self.strata[members], self.probabilities[inside]
+        return inside, Draws(strata, rows, probabilities, clusters, weights, self.is_targeted)
 
     @property
     def is_plain(self) -> bool:
@@ -112,6 +122,8 @@ class Draws:
             count = design.units.max() + 1
             typical = np.quantile(sizes[sizes > 0], (np.arange(count) + 0.5) / count)
             design = replace(design, usual_units=effective_count(typical))
+        if self.is_targeted:
+            design = replace(design, targeted=self.probabilities[inside])
         if self.weights is None:
             return inside, design
         totals = np.bincount(strata, self.weights[members])

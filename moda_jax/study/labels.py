@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -14,6 +14,7 @@ from moda_jax.arrow import pc
 from moda_jax.errors import ModaError
 from moda_jax.io.tables.columns import MISSING_MARKS
 from moda_jax.shapes import Bool, Float, Int, Shaped
+from moda_jax.stats.rounds import Rounds
 from moda_jax.study.clusters import check_enough_clusters, finished_clusters
 from moda_jax.study.code_lists import NO_CODE, Code
 from moda_jax.study.draws import Draws, StatedProbabilities
@@ -73,6 +74,16 @@ class Labels:
     def weighted(self, weights: Float[np.ndarray, " table"] | None) -> Labels:
         return replace(self, draws=replace(self.draws, weights=weights))
 
+    def ruled(self, draws: Int[np.ndarray, " ruled"], rulings: pa.Array) -> Labels:
+        """With each of the `rulings` in place of the value at its place in the draw."""
+        assert self.coding is not None
+        parsed = self.variable.parse(rulings)
+        is_given = ~self.variable.is_blank(parsed)
+        values, typed = self.values.copy(), self.coding.rulings.copy()
+        values[draws[is_given]] = parsed[is_given]
+        typed[draws[is_given]] = rulings.filter(is_given).to_pylist()
+        return replace(self, values=values, coding=replace(self.coding, rulings=typed))
+
     def only(self, kept: Bool[np.ndarray, " n"]) -> Labels:
         coding = self.coding and Coding(*(each[..., kept] for each in vars(self.coding).values()))
         return replace(
@@ -92,6 +103,8 @@ class Answers:
         plan: How Moda drew the rows, if it did. Any other labels are only said to be random.
         stated: The chances with which somebody else drew them, if the user has a column of those.
         cluster_column: The column whose groups were drawn whole, if any.
+        rounds: Those of a targeted sample.
+        rulings: Like `cells`, for lines that overrule the coders.
     """
 
     offered: Draws
@@ -100,6 +113,8 @@ class Answers:
     plan: str | None = None
     stated: StatedProbabilities | None = None
     cluster_column: str | None = None
+    rounds: Rounds | None = None
+    rulings: dict[str, list[pa.Array]] = field(default_factory=dict)
 
     @staticmethod
     def in_columns(cells: dict[str, pa.Array]) -> Answers:
@@ -113,6 +128,13 @@ class Answers:
         blanks = pa.array(["", *MISSING_MARKS])
         columns = (each for own in self.cells.values() for each in own)
         return self.offered.rows[~np.all([pc.is_in(c, blanks.cast(c.type)) for c in columns], 0)]
+
+    def with_equal_chances(self, draws: Draws) -> Draws:
+        """The start of these `draws` that came before any targeted round, or else all of them."""
+        if not self.rounds:
+            return draws
+        count = min(len(draws), int(np.sum(self.rounds.of_row == 0)))
+        return Draws.in_rounds(draws.strata, draws.rows[:count], self.rounds.first(count))
 
     def warnings(self, labels: Sequence[Labels]) -> Iterator[str]:
         """Only Moda's own sheets show which rows were read and got no code."""
@@ -165,6 +187,8 @@ class Answers:
     ) -> Labels:
         values, is_tied = variable.consensus(by_coder, seed)
         draws = self.offered.thinned(drawn)
+        if self.rounds:
+            draws = Draws.in_rounds(draws.strata, draws.rows, self.rounds.first(len(draws)))
         if self.stated and self.stated.is_named and len(draws):
             draws = self.stated.draws(draws.rows, draws.clusters)
         check_enough_clusters(draws.thinned(~variable.is_blank(values)))
@@ -172,7 +196,10 @@ class Answers:
         coding = Coding(
             by_coder, np.array(typed, object), is_tied, np.full(len(values), "", object)
         )
-        return Labels(variable, draws, values, coding)
+        labels = Labels(variable, draws, values, coding)
+        for rulings in self.rulings.get(variable.column, ()):
+            labels = labels.ruled(np.arange(len(values)), rulings.filter(drawn))
+        return labels
 
     def _refuse_ticks(self, labels: Labels, coded_rows: int) -> None:
         """Refuse labels in which an empty cell or list may be meant otherwise than it is read."""

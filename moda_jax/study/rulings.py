@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +13,13 @@ from moda_jax.io.tables.columns import column_key, has_columns, numbers_of, text
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.tables.writing import without_formula_guards
+from moda_jax.study.coders import RULING
 from moda_jax.study.labels import Labels
 from moda_jax.study.matching import as_typed, is_damaged_copy
+from moda_jax.study.plans import ROW
 from moda_jax.study.scheme import check_labels
-from moda_jax.study.sheets import ROW
 
-_VARIABLE, _TEXT, RULING = "variable", "text", "ruling"
+_VARIABLE, _TEXT = "variable", "text"
 
 
 def disagreements(
@@ -76,18 +76,12 @@ def with_rulings(
 
 
 def _ruled(labels: Labels, rows: np.ndarray, rulings: pa.Array) -> Labels:
-    assert labels.coding is not None
     draw_of = {row: draw for draw, row in enumerate(labels.draws.rows.tolist())}
     if missing := [row + 1 for row in rows.tolist() if row not in draw_of]:
         raise ModaError(
             f"--rulings has the {ROW} {missing[0]}, which is not among the labelled rows."
         )
-    parsed = labels.variable.parse(rulings)
-    is_given = ~labels.variable.is_blank(parsed)
-    draws = np.array([draw_of[row] for row in rows.tolist()], int)[is_given]
-    values, typed = labels.values.copy(), labels.coding.rulings.copy()
-    values[draws], typed[draws] = parsed[is_given], rulings.filter(is_given).to_pylist()
-    return replace(labels, values=values, coding=replace(labels.coding, rulings=typed))
+    return labels.ruled(np.array([draw_of[row] for row in rows.tolist()], int), rulings)
 
 
 def _rows_of(

@@ -15,13 +15,14 @@ from moda_jax.io.files import as_file
 from moda_jax.io.tables.columns import column_key, has_columns, text_of
 from moda_jax.io.tables.reading import is_table
 from moda_jax.study.clusters import rows_of_whole_clusters
+from moda_jax.study.coders import RULING, typed_labels
 from moda_jax.study.covariates import ids_of
 from moda_jax.study.draws import Draws, StatedProbabilities
 from moda_jax.study.label_cells import cells_of
 from moda_jax.study.labels import Answers
+from moda_jax.study.plans import PROBABILITY, is_sample
 from moda_jax.study.rows import rows_by_id
-from moda_jax.study.rulings import RULING
-from moda_jax.study.sheets import PROBABILITY, is_sample, read_samples, read_sheet, typed_labels
+from moda_jax.study.sheets import answers_in, read_sheet, sample_in
 from moda_jax.text.copies import first_copies
 from moda_jax.text.vocabulary import positions_in
 
@@ -60,9 +61,8 @@ def read_answers(
         return _joined(sheets, table, text_columns, label_columns, id_column, probability_column)
     if probability_column and column_key(probability_column) != PROBABILITY:
         raise ModaError("Moda drew this sample, and knows its chances. Drop --probability_column.")
-    return read_samples(sheets, table, text_columns, label_columns, id_column).answers(
-        label_columns
-    )
+    drawn = sample_in(sheets, table, text_columns, label_columns, id_column)
+    return answers_in(sheets, drawn, label_columns)
 
 
 def in_clusters(answers: Answers, table: pa.Table, column: str) -> Answers:

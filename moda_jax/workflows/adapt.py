@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +13,7 @@ import pyarrow as pa
 from moda_jax.adapting.adaptation import METHODS, Adapted, adapt_instrument
 from moda_jax.adapting.checks.randomness import evidence_of_selection
 from moda_jax.adapting.checks.seen import refuse_seen_scores, refuse_seen_texts
-from moda_jax.adapting.members import Named, Sources, model_for
+from moda_jax.adapting.members import Sources, model_for
 from moda_jax.adapting.train_labels import read_train_labels
 from moda_jax.arrow import take_rows
 from moda_jax.bundle import AdaptationFacts, Bundle
@@ -44,15 +42,16 @@ from moda_jax.study.covariates import weights_of
 from moda_jax.study.label_cells import aligned
 from moda_jax.study.labels import Labels
 from moda_jax.study.matching import keys_of_texts
-from moda_jax.study.names import ClassNames, class_mapping, grouped_by, label_key
+from moda_jax.study.names import ClassNames, grouped_by
+from moda_jax.study.plans import is_sample
 from moda_jax.study.prior import read_prior
 from moda_jax.study.rulings import disagreements, with_rulings
 from moda_jax.study.scheme import Scheme
-from moda_jax.study.sheets import is_sample
 from moda_jax.study.sketch import Sketch
 from moda_jax.study.sources import in_clusters, read_answers
 from moda_jax.study.variable import named_columns
-from moda_jax.workflows.load import BundleLike, load
+from moda_jax.workflows.load import BundleLike
+from moda_jax.workflows.load_members import load_members
 from moda_jax.workflows.provenance import command_of, data_in_words, model_in_words
 
 if TYPE_CHECKING:
@@ -171,7 +170,7 @@ def adapt(
     if data is None:
         raise ModaError("Give the table as `data`. To learn from the labels: adapt(data=table).")
     text_columns, excluded_terms = split_names(text_column), read_terms(exclude_terms)
-    bundles = _loaded(bundle, classes, method)
+    bundles = load_members(bundle, classes, method)
     sources = Sources(
         bundles, split_names(score_columns), split_names(prediction_column), base, classes
     )
@@ -231,7 +230,7 @@ def adapt(
             answers, draws, adapted, unlabelled, text_columns, groups and groups[1], seed
         )
     if len(draws) and not doubts:
-        refuse_seen_scores(model, adapted.reviewed, table, draws)
+        refuse_seen_scores(model, adapted.reviewed, table, answers.with_equal_chances(draws))
 
     settings = Settings(
         by=split_names(by),
@@ -265,28 +264,6 @@ def adapt(
         measurement,
         data,
     )
-
-
-def _loaded(given: Any, classes: ClassNames, method: str) -> list[Named]:
-    """Each bundle under its file's name. With several, `classes` renames those that each has."""
-    sources = [] if given is None else given if isinstance(given, list | tuple) else [given]
-    models = [load(each, classes=classes if len(sources) == 1 else None) for each in sources]
-    if classes and len(models) > 1:
-        names = [*{label_key(name): name for model in models for name in model.classes}.values()]
-        new = {
-            label_key(names[n]): to for n, to in class_mapping(classes, names, "classes").items()
-        }
-        owns = ({c: new[label_key(c)] for c in m.classes if label_key(c) in new} for m in models)
-        models = [load(each, classes=own) for each, own in zip(sources, owns, strict=True)]
-    if method == "finetune" and not (len(models) == 1 and models[0].instrument.has_layers):
-        raise ModaError("This model has no layers to fine-tune. Use --method=refit or auto.")
-    if any(model.adaptation and model.adaptation.folded for model in models):
-        raise ModaError(
-            "This model's weights were fitted to a consumer's labels, by fine-tuning or before an "
-            "export, and those labels would flatter it. Adapt the producer's bundle."
-        )
-    names = (Path(each).name if isinstance(each, str | os.PathLike) else "" for each in sources)
-    return [Named(name or "bundle", model) for name, model in zip(names, models, strict=True)]
 
 
 def _added_columns(

@@ -20,23 +20,25 @@ from moda_jax.io.tables.columns import (
     Names,
     column_key,
     has_columns,
-    numbers_of,
     split_names,
     texts_of,
 )
 from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.reading import read_table
 from moda_jax.runtime.progress import track
-from moda_jax.shapes import Bool, Float
+from moda_jax.shapes import Bool, Float, Int
 from moda_jax.stats.design import Design
+from moda_jax.stats.rounds import Rounds
 from moda_jax.stats.significance import mcnemar_p, mcnemar_power
 from moda_jax.study.code_lists import Code
+from moda_jax.study.coders import one_line_each
 from moda_jax.study.label_cells import aligned, cells_of
 from moda_jax.study.matching import keys_of_texts
 from moda_jax.study.names import ClassNames, label_key
+from moda_jax.study.plans import DRAW, is_sample, places_in, plan_of
 from moda_jax.study.rating import Rating, rating_of, ratings_in
 from moda_jax.study.scheme import Scheme, check_labels, in_column
-from moda_jax.study.sheets import DRAW, is_sample, plan_of
+from moda_jax.study.sheets import rounds_in
 from moda_jax.study.sources import stated_in
 from moda_jax.study.variable import Variable
 from moda_jax.text.copies import copy_groups
@@ -117,32 +119,36 @@ def evaluate(
         if variable.is_blank(truths[number]).all():
             raise ModaError(f"No row has a label in {variable.column!r}. Check --label_column.")
     is_labelled = ~np.all([chosen[n].is_blank(truth) for n, truth in truths.items()], 0)
-    is_drawn = is_labelled.copy()
-    if is_sample(table):  # Blank rows above the last label were skipped, and may be the hard ones.
-        order = numbers_of(table, DRAW)
-        is_drawn |= order < np.nanmax(order, where=is_drawn, initial=0)
-    table = table.filter(is_drawn)
+    lines, rounds = np.flatnonzero(is_labelled), None
+    if is_sample(table):
+        lines, rounds = _drawn_lines(table, is_labelled)
+    table, is_labelled = table.take(lines), is_labelled[lines]
+    truths = {number: truth[lines] for number, truth in truths.items()}
 
     copies = np.ones(len(table))
     if has_columns(table, text_columns):
         texts = texts_of(table, text_columns)
         for model in filter(None, (first, second)):
-            _refuse_if_seen(model, texts.filter(is_labelled[is_drawn]), table)
+            _refuse_if_seen(model, texts.filter(is_labelled), table)
         if not is_sample(table):  # One row for each annotator, say, is still one text.
             groups = copy_groups(keys_of_texts(texts))
             copies = np.minimum(np.bincount(groups)[groups], _MOST_ANNOTATORS)
-    stated = stated_in(table, probability_column)
-    chances = stated.probabilities(np.arange(len(table))) if stated else np.ones(len(table))
-    design, predicted = Design.unlimited(chances, copies), _predicted(first, table, text_columns)
+    if rounds:
+        design = replace(Design.unlimited(rounds.probabilities), targeted=rounds.probabilities)
+    else:
+        stated = stated_in(table, probability_column)
+        chances = stated.probabilities(np.arange(len(table))) if stated else np.ones(len(table))
+        design = Design.unlimited(chances, copies)
     if is_sample(table):
         design = replace(design, clusters=plan_of(table).clusters(table))
+    predicted = _predicted(first, table, text_columns)
     records = {
-        variable.name: _measured(variable, truths[n][is_drawn], predicted[n], design, level)
+        variable.name: _measured(variable, truths[n], predicted[n], design, level)
         for n, variable in chosen.items()
     }
     if len(first.variables) > 1:
         return {"variables": records}
-    [result], truth = records.values(), truths[0][is_drawn]
+    [result], truth = records.values(), truths[0]
     if second:
         renumber = first.variable.parse(pa.array(second.classes))
         other = renumber[_predicted(second, table, text_columns)[0]]
@@ -150,9 +156,29 @@ def evaluate(
         result["against"] = {
             k: v for k, v in figures.items() if k not in ("rows", "skipped", "level")
         }
-        counts_as = is_labelled[is_drawn] / copies / cluster_effect(other == truth, design, level)
+        counts_as = is_labelled / copies / cluster_effect(other == truth, design, level)
+        counts_as *= _counts_in_table(predicted[0] != other, design)
         result["mcnemar"] = _mcnemar(predicted[0] == truth, other == truth, counts_as, level, seed)
     return result
+
+
+def _drawn_lines(
+    sheet: pa.Table, is_labelled: Bool[np.ndarray, " lines"]
+) -> tuple[Int[np.ndarray, " n"], Rounds | None]:
+    """A line for each row down to the last label. Blank ones were skipped, and may be hard."""
+    plan = plan_of(sheet)
+    draws = places_in(sheet, DRAW, plan)
+    lines, last = one_line_each(sheet, draws, is_labelled), draws[is_labelled].max()
+    rounds = rounds_in([sheet]).first(last + 1) if plan.is_targeted else None
+    return lines[draws[lines] <= last], rounds
+
+
+def _counts_in_table(differ: Bool[np.ndarray, " n"], design: Design) -> Float[np.ndarray, " n"]:
+    """Each row's weight, scaled so that the rows that `differ` count as their effective number."""
+    if not differ.any():
+        return np.ones(len(differ))
+    own = design.weights[differ]
+    return design.weights * own.sum() / (own @ own)
 
 
 def _variables_in(model: Bundle, columns: Sequence[str]) -> dict[int, Variable]:

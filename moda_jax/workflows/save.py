@@ -17,8 +17,8 @@ from moda_jax.io.tables.writing import write_table
 from moda_jax.io.vectors import write_vectors
 from moda_jax.report.card import model_card
 from moda_jax.study.codebook import definition_rows
-from moda_jax.study.rulings import RULING
-from moda_jax.study.sheets import NOTES, is_sample
+from moda_jax.study.coders import RULING
+from moda_jax.study.plans import NOTES, is_sample
 from moda_jax.workflows.export import TRANSFORMERS_FILES, ModelFiles
 from moda_jax.workflows.sample import Sample
 
@@ -38,7 +38,6 @@ ESTIMATION_FILES = (
     *("differences.csv", "marginal_effects.csv", "table.tex", "figure.pdf", "figure.png"),
     *("report.html", "estimates.csv"),
 )
-_GUIDE_HEADER = ("column", "type", "definition")
 SHIFT_FILES = ("report.html", "shift.csv")
 
 
@@ -75,7 +74,7 @@ def save(
             [result.table if edited is None else edited],
             guard_formulas=True,
             to_fill_in={**result.choices, NOTES: ()},
-            guide=[_GUIDE_HEADER, *definition_rows(result.codebook)] if result.codebook else (),
+            guide=definition_rows(result.codebook),
             stamp_as=untouched if edited is None else "sheet",
         )
     elif isinstance(result, ModelFiles):

@@ -5,7 +5,7 @@ import gzip
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 import pyarrow as pa
@@ -34,11 +34,11 @@ _LIMITS = {
 
 
 def check_table_target(path: Path, inputs: Iterable[PathLike | None] = ()) -> None:
-    _check_format(path)
+    check_format(path)
     check_file(path, inputs)
 
 
-def _check_format(path: Path) -> None:
+def check_format(path: Path) -> None:
     if not path.is_dir() and format_of(path) not in (_TEXT_FORMATS if is_gzip(path) else _FORMATS):
         raise ModaError(
             f"Cannot tell the format of {path} from its extension. Use one of "
@@ -70,40 +70,48 @@ def checked_to_fit(path: Path, batches: Iterable[pa.Table], added: int = 0) -> I
 
 
 def write_table(
+    path: Path, batches: Iterable[pa.Table], *, stamp_as: StampKind | None = "result", **how: Any
+) -> None:
+    """`write_staged`, for an output that appears whole and replaces nobody's work."""
+    check_format(path)
+    batches = checked_to_fit(path, batches)
+    with output_file(path, stamp_as) as staged:
+        write_staged(staged, format_of(path), batches, **how)
+
+
+def write_staged(
     path: Path,
+    kind: str,
     batches: Iterable[pa.Table],
     *,
     guard_formulas: bool = False,
     to_fill_in: Mapping[str, Sequence[str]] | None = None,
     guide: Sequence[Sequence[str]] = (),
-    stamp_as: StampKind | None = "result",
 ) -> None:
-    """Write one or more batches with the same columns.
+    """Write one or more batches with the same columns, in the format of the extension `kind`.
 
     `guard_formulas` puts an apostrophe before CSV text that a spreadsheet would run.
     `to_fill_in` names the columns that people will fill in, with the values of their drop-downs.
     A workbook gets the rows of `guide`, which tell them how, as a second sheet.
     """
-    _check_format(path)
-    kind, batches = format_of(path), iter(checked_to_fit(path, batches))
+    batches = iter(batches)
     by_name = (batch.rename_columns(distinct(batch.column_names)) for batch in batches)
-    with output_file(path, stamp_as) as staged:
-        if kind in (".csv", ".tsv"):
-            with open_bytes(staged) as file:
-                if to_fill_in:  # Without the mark, Excel reads the system's legacy encoding.
-                    file.write(codecs.BOM_UTF8)
-                _write_delimited(file, batches, "\t" if kind == ".tsv" else ",", guard_formulas)
-        elif kind in _TEXT_FORMATS:
-            with open_bytes(staged) as file:
-                _write_json(file, by_name, lines=kind != ".json")
-        elif kind == ".parquet":
-            with ParquetWriter(staged, (first := next(by_name)).schema) as writer:
-                for batch in chain([first], by_name):
-                    writer.write_table(batch)
-        elif kind == ".xlsx":
-            write_workbook(staged, batches, to_fill_in or {}, guide)
-        else:
-            write_stata_spss(staged, pa.concat_tables(batches), to_fill_in or {})
+    if kind in (".csv", ".tsv"):
+        with open_bytes(path) as file:
+            if to_fill_in:  # Without the mark, Excel reads the system's legacy encoding.
+                file.write(codecs.BOM_UTF8)
+            _write_delimited(file, batches, "\t" if kind == ".tsv" else ",", guard_formulas)
+    elif kind in _TEXT_FORMATS:
+        with open_bytes(path) as file:
+            _write_json(file, by_name, lines=kind != ".json")
+    elif kind == ".parquet":
+        with ParquetWriter(path, (first := next(by_name)).schema) as writer:
+            for batch in chain([first], by_name):
+                writer.write_table(batch)
+    elif kind == ".xlsx":
+        write_workbook(path, batches, to_fill_in or {}, guide)
+    else:
+        write_stata_spss(path, pa.concat_tables(batches), to_fill_in or {})
 
 
 def open_bytes(path: Path) -> IO[bytes] | gzip.GzipFile:

@@ -1,0 +1,1 @@
+"""The local page on which coders label a sample."""
