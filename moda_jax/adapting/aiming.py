@@ -36,7 +36,7 @@ FEWEST_LABELS = STACK.fewest_labels
 # rows that the model is sure of must be drawn too, or nothing would show that it is wrong.
 _FLOOR = 0.35
 # The prior mean and spread of the power of p (1 - p) that squared errors follow.
-_POWER_OF_CLASSES, _POWER_OF_RATINGS = (0.9, 0.3), (0.0, 0.5)
+_POWER_OF_CLASSES, _POWER_OF_RATINGS = (0.5, 0.4), (0.0, 0.5)
 # Rows with a keyword are taken to be cases half the time, with the weight of this many labels.
 _KEYWORD_LABELS, _MOST_KEYWORD_DOUBT = 2, 10
 

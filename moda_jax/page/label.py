@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import webbrowser
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
+from socket import socket
 
 import moda_jax
 from moda_jax.adapting.members import Sources
@@ -17,7 +18,7 @@ from moda_jax.io.tables.frames import Data
 from moda_jax.io.tables.writing import check_format
 from moda_jax.page.form import questions_for
 from moda_jax.page.planner import ROUND_ROWS, Goal, Planner
-from moda_jax.page.server import Server
+from moda_jax.page.server import Server, listener_on
 from moda_jax.page.session import Session, Settings
 from moda_jax.page.sheet_file import SheetFile
 from moda_jax.study.codebook import CodebookLike
@@ -35,8 +36,8 @@ _USUAL_ROWS = 250
 class LabellingPage(AbstractContextManager["LabellingPage"]):
     """A page that is being served at `url`, until it is closed or Python ends."""
 
-    def __init__(self, session: Session, port: int) -> None:
-        self._session, self._server = session, Server(session, port)
+    def __init__(self, session: Session, listener: socket) -> None:
+        self._session, self._server = session, Server(session, listener)
         self.url = self._server.url
 
     def wait(self) -> None:
@@ -164,17 +165,14 @@ def label(
     def adapt() -> None:
         moda_jax.save(moda_jax.adapt(bundle, data, out, **model, **reading), result)
 
-    file = SheetFile(out, sampling, questions, first, encoding)
-    planner = Planner(file, sampling, variables, goal)
     shown = [] if show is None else sampling.layout.beside_texts(show)
-    session = Session(
-        file, sampling, questions, planner, Settings(coder, overlap, shown, adapt, result)
-    )
-    try:
-        page = LabellingPage(session, port)
-    except ModaError:
-        session.close()
-        raise
+    with ExitStack() as on_failure:
+        listener = on_failure.enter_context(listener_on(port))
+        file = SheetFile(out, sampling, questions, first, encoding)
+        on_failure.pop_all()
+    planner = Planner(file, sampling, variables, goal)
+    settings = Settings(coder, overlap, shown, adapt, result)
+    page = LabellingPage(Session(file, sampling, questions, planner, settings), listener)
     if browser:
         webbrowser.open(page.url)
     return page

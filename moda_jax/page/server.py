@@ -39,18 +39,23 @@ _POLICY_OF_REPORT = "default-src 'none'; style-src 'unsafe-inline'; frame-ancest
 _Endpoint = Callable[[HttpRequest], Awaitable[Response]]
 
 
-class Server:
-    """It runs on a thread of its own. With `port` 0, it takes any free one."""
+def listener_on(port: int) -> socket.socket:
+    """With `port` 0, on any that is free."""
+    if not 0 <= port < 2**16:
+        raise ModaError(f"There is no port {port}. Give another --port, up to {2**16 - 1}.")
+    try:
+        listener = socket.create_server((_HOST, port))
+    except OSError as error:
+        raise ModaError(f"Cannot listen on port {port}: {error}. Give another --port.") from None
+    # Or else an answer's body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
-    def __init__(self, session: Session, port: int) -> None:
-        try:
-            listener = socket.create_server((_HOST, port))
-        except (OSError, OverflowError) as error:
-            raise ModaError(
-                f"Cannot listen on port {port}: {error}. Give another --port."
-            ) from None
-        # Or else an answer's body waits 40 ms for its headers to be acknowledged.
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+class Server:
+    """It runs on a thread of its own."""
+
+    def __init__(self, session: Session, listener: socket.socket) -> None:
         secret = secrets.token_urlsafe(24)
         self.url = f"http://{_HOST}:{listener.getsockname()[1]}/{secret}/"
         options = {"log_config": None, "access_log": False, "lifespan": "off", "ws": "none"}

@@ -178,12 +178,19 @@ class Design:
         Its heaviest rows seldom err, so a sample often shows none of the errors that count most.
         All rows together show how fast errors fall with the chance, and so what to expect of those.
         """
-        assert self.targeted is not None
-        count, chances = len(values), self.targeted[:, None]
+        count = len(values)
         squares = np.square(values - self.weights @ values) * count / max(count - 1, 1)
-        power = fitted_power(squares + prior / count, chances, 0, _SPREAD_OF_POWER)
-        per_square = self.variance_factors * self.weights**2 @ shares_by_power(chances, power)
+        per_square = self.variance_factors * self.weights**2 @ self.error_shares(squares, prior)
         return np.maximum(self.variance(values), per_square * squares.sum(0)) + per_square * prior
+
+    def error_shares(
+        self, squares: Float[np.ndarray, "n k"], prior: float = 0.0
+    ) -> Float[np.ndarray, "n k"]:
+        """Each row's expected share of a targeted sample's squared errors, given its chance."""
+        assert self.targeted is not None
+        chances = self.targeted[:, None]
+        power = fitted_power(squares + prior / len(squares), chances, 0, _SPREAD_OF_POWER)
+        return shares_by_power(chances, power)
 
 
 def effective_count(weights: Float[np.ndarray, " n"]) -> float:

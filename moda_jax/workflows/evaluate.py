@@ -134,7 +134,8 @@ def evaluate(
             groups = copy_groups(keys_of_texts(texts))
             copies = np.minimum(np.bincount(groups)[groups], _MOST_ANNOTATORS)
     if rounds:
-        design = replace(Design.unlimited(rounds.probabilities), targeted=rounds.probabilities)
+        chances = rounds.probabilities
+        design = replace(Design.unlimited(chances), targeted=chances if np.ptp(chances) else None)
     else:
         stated = stated_in(table, probability_column)
         chances = stated.probabilities(np.arange(len(table))) if stated else np.ones(len(table))

@@ -81,6 +81,14 @@ CASES = [
         lambda r: r["covered"].mean() > 0.8,
     ),
     (
+        "estimates.rounds",
+        "--held_out --domains=books --peer --coefficients",
+        "rounds",
+        2,
+        lambda r: r["covered"].mean() > 0.8,
+    ),
+    ("benchmarks.page", "", "sheet", 1, lambda r: (r["longest_wait_ms"] > 0).all()),
+    (
         "estimates.trends",
         "",
         "shape",

@@ -1,6 +1,5 @@
 import os
 import re
-import shutil
 import subprocess
 
 import numpy as np
@@ -11,6 +10,7 @@ import moda_jax
 from moda_jax.report.card import model_card
 from moda_jax.report.page import report_page
 from moda_jax.report.sentences import headline
+from tests.browsers import QUIET, chromium
 from tests.corpora import partly_labelled
 
 ATTACK = "<script>document.title='run'</script><img src=x>"
@@ -100,19 +100,13 @@ def test_a_report_without_labels_says_so(bundle, target):
 
 
 def test_the_report_in_a_browser(bundle, target, tmp_path):
-    browser = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if browser is None:
-        assert not os.environ.get("CI"), "CI must have Chromium"
-        pytest.skip("Chromium is not installed")
+    browser = chromium()
     table = partly_labelled(target).replace({"label": {"positive": ATTACK}})
     table["outlet"] = np.where(table.index % 2, ATTACK, "=1+1")
     result = moda_jax.adapt(bundle, table, by="outlet", classes={"positive": ATTACK})
     moda_jax.save(result, tmp_path)
 
-    options = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    options += ["--disable-background-networking", "--disable-component-update"]
+    options = ["--headless", *QUIET]
     options += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     options += [f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
     command = [browser, *options, (tmp_path / "report.html").as_uri()]

@@ -129,8 +129,12 @@ def _labelling(
     influence /= 1 - np.clip(errors.leverages, 0, _MOST_LEVERAGE)[:, None]
     variance = Estimand(influence / design.weights[:, None]).variance(design)
     expected = np.square(errors.to_total(errors.typical) @ directions).sum(0)
-    parts = totals_by(design.units, expected, design.variance_factors)
     squares, sizes = np.square(errors.own).sum(1), np.square(errors.typical).sum((0, 2))
+    if design.targeted is not None:  # Its rows do not err alike: the heavy ones seldom do.
+        ratios = squares / (sizes + 1e-3 * sizes.mean() + 1e-300)
+        relative = len(sizes) * design.error_shares(ratios[:, None], 0.05 * ratios.sum())
+        expected, sizes = expected * relative, sizes * relative[:, 0]
+    parts = totals_by(design.units, expected, design.variance_factors)
     mean_square = squares.sum() / max(sizes.sum(), 1e-300)
     missed = 1.0
     if errors.typical_of_others is not None:
@@ -163,6 +167,8 @@ def margin_for_unseen_errors(
     assert solution.errors is not None
     errors, factors = solution.errors, draws.design.variance_factors
     pulls = abs(errors.to_total(errors.of_unit_error) @ solution.bread.T @ gradients)
+    if draws.is_targeted:  # Its variance allows for the heavy rows already.
+        pulls *= (draws.expansions.mean() / draws.expansions)[:, None]
     squares = np.maximum((factors > 0) @ pulls**2, 1e-100)
     typical = np.maximum((factors > 0) @ pulls**3 / squares, 1e-50)
     # For the mean of n labels, `typical` and `squares` are both 1 / n.

@@ -117,9 +117,9 @@ async function forward() {
 
 async function listDisputes() {
   await saveNote();
+  update(await post("progress", { coder }));
   const { items } = await post("disagreements");
   showDisputes(items, study.questions, (draw) => act(() => open(draw, RULING)));
-  update(await post("progress", { coder }));
   showView("disagreements");
   document.querySelector("#disputes button:not(.ruled), #leave-disagreements").focus();
 }
