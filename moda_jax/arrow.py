@@ -32,9 +32,11 @@ def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
     """
     order, pieces = np.argsort(rows, kind="stable"), table.to_batches()
     starts = np.cumsum([0, *map(len, pieces)])
-    groups = np.split(rows[order], np.searchsorted(rows[order], starts[1:-1]))
+    ordered = rows[order]
+    ends = np.searchsorted(ordered, starts)
     taken = [
-        piece.take(each - start) for piece, each, start in zip(pieces, groups, starts, strict=False)
+        pieces[n].take(ordered[ends[n] : ends[n + 1]] - starts[n])
+        for n in np.flatnonzero(np.diff(ends))
     ]
     return pa.Table.from_batches(taken, table.schema).take(np.argsort(order))
 

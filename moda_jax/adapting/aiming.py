@@ -17,12 +17,13 @@ import pyarrow as pa
 
 from moda_jax.adapting.adaptation import adapt_instrument
 from moda_jax.adapting.members import Sources, model_for
+from moda_jax.adapting.outside_scores import Remarks
 from moda_jax.adapting.stacking import STACK
 from moda_jax.adapting.train_labels import read_train_labels
 from moda_jax.arrow import pc, take_rows
 from moda_jax.errors import ModaError, listed, warn
 from moda_jax.io.tables.columns import texts_of
-from moda_jax.shapes import Bool, Float, Int
+from moda_jax.shapes import Bool, Float
 from moda_jax.stats.squares import fitted_power
 from moda_jax.study.labels import Answers, Labels
 from moda_jax.study.names import label_key
@@ -59,10 +60,8 @@ class Aim:
     keywords: Sequence[str]
     seed: int
 
-    def guesses(
-        self, table: pa.Table, pool: Int[np.ndarray, " pool"], answers: Answers
-    ) -> list[Guess]:
-        """Adapt on the labels so far. Variables that have too few of them are left out."""
+    def guesses(self, pool: pa.Table, answers: Answers) -> list[Guess]:
+        """Adapt on `answers` within the pool. Variables with too few labels are left out."""
         cells = {
             name: own
             for name, own in answers.cells.items()
@@ -75,20 +74,20 @@ class Aim:
             )
         defined = tuple(each for each in self.scheme.defined if each.column in cells)
         scheme = replace(self.scheme, columns=(*cells,), defined=defined)
-        rows, columns = take_rows(table, pool), self.text_columns
-        texts = texts_of(take_rows(table, answers.filled_rows), columns)
-        model = model_for(self.sources, scheme, cells, rows, columns, texts, "auto")
+        columns = self.text_columns
+        texts = texts_of(take_rows(pool, answers.filled_rows), columns)
+        sources = replace(self.sources, remarks=Remarks([], []))
+        model = model_for(sources, scheme, cells, pool, columns, texts, "auto")
+        for warning in sources.remarks.warnings:
+            warn(warning)
         self.aimed(model.variables)
-        labels = [
-            replace(each, draws=each.draws.within(pool)[1])
-            for each in answers.labels(model.variables, self.seed)
-        ]
+        labels = answers.labels(model.variables, self.seed)
         adapted = adapt_instrument(
             model.instrument,
-            rows,
+            pool,
             columns,
             labels,
-            [read_train_labels(None, model.instrument, rows, each, columns) for each in labels],
+            [read_train_labels(None, model.instrument, pool, each, columns) for each in labels],
             method="auto",
             prior=None,
             excluded_terms=(),
@@ -115,11 +114,9 @@ class Aim:
             )
         return found
 
-    def doubts(
-        self, table: pa.Table, pool: Int[np.ndarray, " pool"], guesses: Sequence[Guess]
-    ) -> Float[np.ndarray, " pool"]:
+    def doubts(self, pool: pa.Table, guesses: Sequence[Guess]) -> Float[np.ndarray, " pool"]:
         """Each row's, for any labels so far. With no `guesses`, only the keywords count."""
-        matches = self._matches(table, pool)
+        matches = self._matches(pool)
         relative = [_with_keywords(np.ones(len(pool)), matches, matches.mean())]
         if guesses:
             aimed = zip(guesses, self.aimed([g.labels.variable for g in guesses]), strict=True)
@@ -127,13 +124,11 @@ class Aim:
         doubts = np.sqrt(np.mean(relative, 0))
         return np.maximum(doubts / doubts.mean(), _FLOOR)
 
-    def _matches(
-        self, table: pa.Table, pool: Int[np.ndarray, " pool"]
-    ) -> Bool[np.ndarray, " pool"]:
+    def _matches(self, pool: pa.Table) -> Bool[np.ndarray, " pool"]:
         """Which rows have a word that starts with a keyword."""
         if not self.keywords:
             return np.zeros(len(pool), bool)
-        texts = texts_of(take_rows(table, pool), self.text_columns)
+        texts = texts_of(pool, self.text_columns)
         start = "" if lacks_spaces(texts) else r"(?:^|[^\pL\pN])"
         pattern = f"{start}(?:{'|'.join(map(re.escape, self.keywords))})"
         matches = np.asarray(pc.match_substring_regex(texts, pattern, ignore_case=True))

@@ -1,13 +1,11 @@
 """Each command checks where it will write, calls one verb, and gives the text to print."""
 
 import json as json_module
-import os
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import pyarrow as pa
 
@@ -54,7 +52,7 @@ def sample(out: Path, **flags: Any) -> str:
     )
 
 
-def label(out: Path, browser: bool = True, **flags: Any) -> NoReturn:
+def label(out: Path, browser: bool = True, **flags: Any) -> str:
     import webbrowser
 
     with moda_jax.label(out=out, browser=False, **flags) as page, suppress(KeyboardInterrupt):
@@ -62,9 +60,7 @@ def label(out: Path, browser: bool = True, **flags: Any) -> NoReturn:
         if browser:
             webbrowser.open(page.url)
         page.wait()
-    print(f"\nThe same command goes on. For estimates, give {out} to `moda adapt --labels`.")
-    sys.stdout.flush()
-    os._exit(0)  # Nothing is left to save, and an encoder may still be reading on other threads.
+    return f"\nThe same command goes on. For estimates, give {out} to `moda adapt --labels`."
 
 
 def adapt(out: Path, **flags: Any) -> str:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import webbrowser
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from pathlib import Path
 from socket import socket
+from typing import Any
 
 import moda_jax
 from moda_jax.adapting.members import Sources
@@ -162,9 +164,9 @@ def label(
         "seed": seed,
     }
 
-    def adapt() -> None:
-        moda_jax.save(moda_jax.adapt(bundle, data, out, **model, **reading), result)
-
+    adapt = partial(
+        _adapt, result, {"bundle": bundle, "data": data, "labels": out} | model | reading
+    )
     shown = [] if show is None else sampling.layout.beside_texts(show)
     with ExitStack() as on_failure:
         listener = on_failure.enter_context(listener_on(port))
@@ -176,6 +178,10 @@ def label(
     if browser:
         webbrowser.open(page.url)
     return page
+
+
+def _adapt(result: Path, arguments: dict[str, Any], _: object) -> None:
+    moda_jax.save(moda_jax.adapt(**arguments), result)
 
 
 def _check_options(coder: str, overlap: float, width: float | None, aims_in_vain: bool) -> None:

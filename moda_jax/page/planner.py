@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from moda_jax.adapting.aiming import FEWEST_LABELS, Guess
+from moda_jax.adapting.aiming import FEWEST_LABELS, Aim, Guess
+from moda_jax.arrow import take_rows
 from moda_jax.errors import ModaError
 from moda_jax.page.chores import Chore
 from moda_jax.page.precision import Width, widths_of
 from moda_jax.page.sheet_file import Saved, SheetFile
+from moda_jax.page.worker import Worker
 from moda_jax.shapes import Float, Int
 from moda_jax.study.labels import Answers
 from moda_jax.study.plans import Drawn
@@ -53,20 +56,25 @@ class Planner:
     def __init__(
         self, file: SheetFile, sampling: Sampling, variables: Sequence[Variable], goal: Goal
     ) -> None:
+        self.worker = Worker(sampling.aim)
         self.goal, self._file, self._sampling, self._variables = goal, file, sampling, variables
         self.widths: list[Width] = []
         self.has_reached_width = False
         self._model = _Model(0, np.zeros(0, int), (), None)
         self._checked = len(file.saved.lines.done) // ROUND_ROWS
         self._chores = Chore(self._draw), Chore(self._fit), Chore(self._measure)
+        self._drawing, self._fitting, self._measuring = self._chores
         self.wake()
 
     @property
     def problems(self) -> list[str]:
-        drawing, fitting, _ = (each.problem for each in self._chores)
+        drawing, fitting = self._drawing.problem, self._fitting.problem
         fitting = fitting and f"The model cannot learn yet, so new rows are random. {fitting}"
-        warnings = self._sampling.aim.sources.remarks.warnings
-        return [*dict.fromkeys(filter(None, [drawing, fitting, *warnings]))]
+        return [*filter(None, [drawing, fitting]), *self.worker.warnings]
+
+    @property
+    def has_model(self) -> bool:
+        return bool(self._model.guesses)
 
     @property
     def is_drawn(self) -> bool:
@@ -85,21 +93,22 @@ class Planner:
     def close(self) -> None:
         for chore in self._chores:
             chore.close()
+        self.worker.close()
 
     def _answers(self, saved: Saved) -> Answers:
         return answers_in([saved.lines.sheet], saved.drawn, self._sampling.aim.scheme.columns)
 
     def _fit(self) -> None:
-        saved, aim, table = self._file.saved, self._sampling.aim, self._sampling.table
+        saved = self._file.saved
         drawn, labelled = saved.drawn, len(saved.lines.done) - len(saved.lines.skipped)
         if drawn.plan.cluster or not drawn.follows_seed:
             return
         if labelled >= self._model.labelled + max(FEWEST_LABELS, labelled // 20):
             size = -(-len(drawn.draws) // _POOL_STEP) * _POOL_STEP
             pool = self._sampling.sampler.pool(size, drawn)
-            guesses = aim.guesses(table, pool, self._answers(saved))
-            self._model = _Model(labelled, pool, guesses, aim.doubts(table, pool, guesses))
-            self._chores[2].wake()
+            rows, answers = take_rows(self._sampling.table, pool), self._answers(saved).within(pool)
+            self._model = _Model(labelled, pool, *self.worker.call(_learn, rows, answers))
+            self._measuring.wake()
 
     def _measure(self) -> None:
         saved, model, aim = self._file.saved, self._model, self._sampling.aim
@@ -110,15 +119,17 @@ class Planner:
                 self.widths = [*widths_of(labels, aimed, model.pool, model.guesses, level)]
 
     def _draw(self) -> None:
-        drawn, lines = self._file.saved
-        if self.is_drawn or lines.left > _ROWS_AHEAD:
+        before = self._file.saved
+        if self.is_drawn or before.lines.left > _ROWS_AHEAD:
             return
-        longer = self._extended(drawn)
-        self._sampling.layout.keys_of(longer.draws.rows)  # Here it keeps no label waiting.
+        # Outside the file's lock, so that it keeps no label waiting.
+        longer = self._file.laid_out(self._extended(before.drawn), before.lines.sheet)
         with self._file.current() as saved:
-            if saved.drawn is drawn:
-                self._file.write(self._file.laid_out(longer, saved.lines.sheet))
-        self._chores[0].wake()
+            if saved.drawn is before.drawn and saved is not before:
+                longer = self._file.laid_out(longer.drawn, saved.lines.sheet)
+            if saved.drawn is before.drawn:
+                self._file.write(longer)
+        self._drawing.wake()
 
     def _extended(self, drawn: Drawn) -> Drawn:
         sampler, model, held = self._sampling.sampler, self._model, len(drawn.draws)
@@ -128,3 +139,10 @@ class Planner:
         if model.doubts is None or not np.isin(drawn.draws.rows, model.pool).all():
             return sampler.at_random(min(held + _ROWS_AHEAD, total), drawn)
         return sampler.targeted(total, drawn, model.pool, model.doubts)
+
+
+def _learn(
+    aim: Aim, pool: pa.Table, answers: Answers
+) -> tuple[list[Guess], Float[np.ndarray, " pool"]]:
+    guesses = aim.guesses(pool, answers)
+    return guesses, aim.doubts(pool, guesses)

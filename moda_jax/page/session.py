@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from moda_jax.arrow import take_rows
+from moda_jax.adapting.aiming import Aim
 from moda_jax.errors import ModaError
 from moda_jax.io.tables.columns import text_of
 from moda_jax.page.chores import Chore
@@ -53,7 +53,7 @@ class Settings:
     coder: str
     overlap: float
     shown: Sequence[str]
-    adapt: Callable[[], None]
+    adapt: Callable[[Aim], None]
     result: Path
 
 
@@ -118,6 +118,7 @@ class Session:
             "coders": lines.coders,
             "unruled": len(self._unruled(lines)),
             "widths": [each._asdict() for each in planner.widths],
+            "has_model": planner.has_model,
             "wanted_width": planner.goal.width,
             "has_reached_width": planner.has_reached_width,
             "problems": [*planner.problems, *filter(None, [self._adapting.problem])],
@@ -147,7 +148,7 @@ class Session:
         try:
             with self._file.current() as saved:
                 lines = saved.lines
-            self._settings.adapt()
+            self._planner.worker.call(self._settings.adapt)
             self._adapted = lines
         finally:
             self._is_adapting = False
@@ -207,7 +208,7 @@ class Session:
         def picked(line: Line) -> list[list[str] | None]:
             return [*map(Question.picked, self._questions, line.cells)]
 
-        row = take_rows(self._sampling.table, saved.drawn.draws.rows[[draw]])
+        row = self._sampling.table.slice(saved.drawn.draws.rows[draw], 1)
         line = saved.lines.line(draw, coder)
         item = {
             "draw": draw,

@@ -11,6 +11,7 @@ from typing import Any
 from moda_jax.errors import ModaError
 
 _PART = r"\w[\w.-]*"
+_SECONDS_IN_A_DAY = 86_400
 _NAME = re.compile(rf"((?:{_PART}/)?{_PART})(?:@(\w[\w./-]*))?", re.ASCII)
 
 
@@ -96,8 +97,10 @@ def _snapshot(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
 
 @contextmanager
 def _explained(name: str, what: str) -> Iterator[None]:
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
 
+    # A timeout of years, set to mean none, overflows the HTTP client's wait for a connection.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _SECONDS_IN_A_DAY)
     try:
         yield
     except errors.RemoteEntryNotFoundError as error:

@@ -129,6 +129,10 @@ class Answers:
         columns = (each for own in self.cells.values() for each in own)
         return self.offered.rows[~np.all([pc.is_in(c, blanks.cast(c.type)) for c in columns], 0)]
 
+    def within(self, members: Int[np.ndarray, " members"]) -> Answers:
+        """As a sample of some rows of the table, given in order, that hold all the offered ones."""
+        return replace(self, offered=self.offered.within(members)[1])
+
     def with_equal_chances(self, draws: Draws) -> Draws:
         """The start of these `draws` that came before any targeted round, or else all of them."""
         if not self.rounds:

@@ -65,7 +65,7 @@ class Layout:
         names = _shown(self._content, (), asked, None).column_names
         return [name for name in names if column_key(name) not in texts]
 
-    def keys_of(self, rows: Int[np.ndarray, " n"]) -> list[str]:
+    def _keys_of(self, rows: Int[np.ndarray, " n"]) -> list[str]:
         """Their `row_keys`. Those take a pass over the table, and so are remembered."""
         hidden = [n for n in columns_by_size(self._content) if n not in self._shown.column_names]
         if new := [row for row in rows.tolist() if row not in self._keys]:
@@ -92,7 +92,7 @@ class Layout:
         after |= {PLAN: [str(drawn.plan)] * len(draws)}
         if drawn.rounds:
             after[RECORD] = pa.array(round_records(drawn.rounds, rows)).take(draws)
-        if any(keys := self.keys_of(rows[draws])):
+        if any(keys := self._keys_of(rows[draws])):
             after[ROW_KEY] = keys
         joined = with_columns(take_rows(self._shown, rows[draws]), before | after)
         own, first = self._shown.num_columns, len(before)

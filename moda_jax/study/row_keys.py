@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.arrow import numbered, pc, take_rows
+from moda_jax.arrow import in_batches, numbered, pc, take_rows
 from moda_jax.io.tables.columns import column_key, texts_of
 from moda_jax.shapes import Int, UInt64
 from moda_jax.study.matching import as_id, unguarded_texts
@@ -25,9 +25,9 @@ def row_keys(
 
     It is `None` if no row needs any.
     """
-    texts = texts_of(table, text_columns)
-    twins = np.flatnonzero(pc.is_in(texts, texts.take(rows)))
-    numbers = numbered(texts.take(twins))
+    own, batches = texts_of(take_rows(table, rows), text_columns), in_batches(table)
+    twins = np.flatnonzero(np.hstack([pc.is_in(texts_of(b, text_columns), own) for b in batches]))
+    numbers = numbered(texts_of(take_rows(table, twins), text_columns))
     is_repeated = np.bincount(numbers)[numbers] > 1
     twins = twins[is_repeated]
     hashes = cell_hashes(take_rows(table, twins), hidden) if len(twins) else np.zeros((0, 0))

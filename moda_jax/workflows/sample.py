@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.adapting.members import Sources
-from moda_jax.errors import ModaError, check_level, check_seed, listed, warn
+from moda_jax.arrow import take_rows
+from moda_jax.errors import ModaError, check_level, check_seed, listed
 from moda_jax.io.files import PathLike, as_file
 from moda_jax.io.tables.columns import Names, split_names
 from moda_jax.io.tables.frames import Data, as_frame
@@ -192,7 +193,6 @@ def _targeted(sampling: Sampling, n: int) -> Drawn:
     if earlier is None:
         return sampling.first_round(n)
     sheet = sampling.layout.sheet(earlier, sampling.sheet)
-    guesses = aim.guesses(table, pool, answers_in([sheet], earlier, aim.scheme.columns))
-    for warning in aim.sources.remarks.warnings:
-        warn(warning)
-    return sampler.targeted(n, earlier, pool, aim.doubts(table, pool, guesses))
+    rows, answers = take_rows(table, pool), answers_in([sheet], earlier, aim.scheme.columns)
+    guesses = aim.guesses(rows, answers.within(pool))
+    return sampler.targeted(n, earlier, pool, aim.doubts(rows, guesses))

@@ -111,7 +111,7 @@ class Sampling:
             return sampler.at_random(n)
         start = sampler.at_random(sampler.fewest) if sampler.plan.by else None  # Two of each group.
         pool = sampler.pool(n, start)
-        return sampler.targeted(n, start, pool, aim.doubts(self.table, pool, ()))
+        return sampler.targeted(n, start, pool, aim.doubts(take_rows(self.table, pool), ()))
 
     def refuse_seen(self, drawn: Drawn) -> None:
         """Before anybody spends hours on labels that `adapt` would refuse."""

@@ -70,9 +70,9 @@ def read(path):
 
 def test_a_whole_study_is_targeted_blind_and_ends_in_adapts_own_report(serve, target, path):
     tab = Tab(serve(n=150).url, target)
-    for _ in range(15):
-        tab.label(10)
-        time.sleep(0.1)
+    tab.label(35)
+    tab.until(lambda progress: progress["has_model"])
+    tab.label()
     assert tab.item is None
     sheet = read(path)
     assert sheet["label"].tolist() == target["label"][sheet["row_id"] - 1].tolist()
@@ -93,6 +93,14 @@ def test_a_whole_study_is_targeted_blind_and_ends_in_adapts_own_report(serve, ta
     tab.answer = tab.post("more")
     assert {*tab.item} == {"draw", "texts", "shown", "cells", "picked", "note"}
     assert (tab.item["draw"], tab.item["shown"], tab.item["picked"]) == (150, [], [None])
+
+
+def test_labelling_goes_on_while_the_model_fails(serve, target, tmp_path):
+    tab = Tab(serve(base=tmp_path, n=70).url, target)
+    tab.label()
+    [problem] = tab.until(lambda progress: progress["problems"])["problems"]
+    assert problem.startswith("The model cannot learn yet, so new rows are random.")
+    assert tab.answer["progress"]["done"] == 70
 
 
 def test_width_stops_the_labelling_at_the_end_of_a_round(serve, target):

@@ -22,6 +22,7 @@ export function showProgress(progress, study) {
   const subject = widths.length > 1 ? `Widest interval (${widest.variable})` : "Interval width";
   byId("width").textContent = widest
     ? `${subject}: ${widthText(widest, widest.now)} now, ${widthText(widest, widest.later)} with ${study.more} more labels` +
+      (progress.has_model ? "" : " (no model yet)") +
       (wanted ? `. Goal: ${widthText(widest, wanted)}` : "")
     : "";
   byId("progress").value = wanted ? (widest ? (wanted / widest.now) ** 2 : 0) : done / goal;
