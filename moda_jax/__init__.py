@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from moda_jax.workflows.sweep import sweep as sweep
     from moda_jax.workflows.train import train as train
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 _VERBS = (
     *("adapt", "embed", "estimate", "evaluate", "export", "load", "load_encoder", "predict"),

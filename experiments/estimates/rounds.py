@@ -7,8 +7,9 @@ Each domain, or each column of `--label_column`, is a table of its own, and the 
 evenly among them. A study runs `sample` for each round, and then `adapt`. `worth` is the variance
 of a share or a mean from as many random labels alone, over the mean squared error of the estimate,
 and `reported` is what the report says. Both are means over the tables. `bias` is in standard
-errors. The coefficients are those of a fit on the logarithm of a text's length, and since the
-table is fixed, their truth is drawn around the table's own by the table's standard error.
+errors. The groups are by length, of 5% to 50% of the rows. The coefficients are those of a fit on
+the logarithm of the length. Their intervals allow for the table being a sample, so their truth is
+drawn around the table's own, by the table's standard error.
 """
 
 from collections.abc import Iterator
@@ -30,12 +31,14 @@ LABEL_COLUMN = flags.DEFINE_list("label_column", ["label"], "Columns to measure,
 RATINGS = flags.DEFINE_bool("ratings", False, "Whether those hold ratings.")
 KEYWORDS = flags.DEFINE_multi_string("keywords", None, "sample's keywords, for each column.")
 HELD_OUT = flags.DEFINE_bool("held_out", False, "Start from a model of the other domains.")
-BY = flags.DEFINE_string("by", None, "A column to stratify by.")
+STRATIFY = flags.DEFINE_bool("stratify", False, "Draw as many rows from each group.")
 STOP = flags.DEFINE_integer("stop", None, "The coder stops after this many rows.")
 WIDTH = flags.DEFINE_float("width", None, "Stop after the first round that reaches this width.")
 SCRAMBLE = flags.DEFINE_float("scramble", 0, "Give this share of the rows another row's text.")
 COEFFICIENTS = flags.DEFINE_bool("coefficients", False, "Also fit a linear and a logit model.")
 PEER = flags.DEFINE_bool("peer", False, "Also run ppi-python, on the unadapted model.")
+
+_GROUP_EDGES, _SMALL_GROUP_LABELS = (0, 0.05, 0.2, 0.5, 1), 20
 
 Row = dict[str, Any]
 
@@ -73,7 +76,7 @@ def study(
         labels = truth.astype(str).to_numpy()[sheet["row_id"] - 1]
         sheet[truth.name] = np.where(sheet["draw_order"] <= (STOP.value or total), labels, "")
         if total == totals[-1] or (WIDTH.value and total > totals[0]):
-            result = common.adapted_unless_doubted(data=shown, labels=sheet, **options)
+            result = common.adapted_unless_doubted(data=shown, labels=sheet, by="group", **options)
             if not (result and WIDTH.value) or _widest(result.estimates) <= WIDTH.value:
                 break
     return result
@@ -102,7 +105,7 @@ def check(quantity: str, term: str, found: Row, true: float, **more: Any) -> Row
     return {"quantity": quantity, "term": term, **figures, **more}
 
 
-def checks(result: moda_jax.Adaptation, truth: pd.Series) -> Iterator[Row]:
+def checks(result: moda_jax.Adaptation, truth: pd.Series, groups: pd.Series) -> Iterator[Row]:
     estimates, count = result.estimates, result.estimates["labelled"]
     for term, values in outcomes_of(truth).items():
         if found := _intervals(estimates).get(term):
@@ -116,6 +119,10 @@ def checks(result: moda_jax.Adaptation, truth: pd.Series) -> Iterator[Row]:
                 reported=estimates["worth"]["per_label"],
                 labels=count,
             )
+            for name, true in values.groupby(groups).mean().items():
+                if (group := estimates["groups"][name])["corrected"]:
+                    size = "small" if group["labelled"] < _SMALL_GROUP_LABELS else "large"
+                    yield check(f"{size} group", term, _intervals(group)[term], true)
     if not RATINGS.value:
         predicted = np.array(result.table["prediction"]).astype(str)
         yield check("accuracy", "", estimates["accuracy"], np.mean(predicted == truth.astype(str)))
@@ -160,16 +167,20 @@ def of_peer(table: pd.DataFrame, bundle: moda_jax.Bundle, draws: int) -> Iterato
 
 def measure(table: pd.DataFrame, options: Row, keywords: str | None, draws: int) -> Iterator[Row]:
     truth = table[options["label_column"]]
-    shown = table[["text", *filter(None, [BY.value])]]
-    shown = shown.assign(length=np.log(table["text"].str.len()))
-    size = int(table["text"].str.len().sum())  # So that each table has random numbers of its own.
+    lengths = table["text"].str.len()
+    groups = pd.qcut(lengths.rank(method="first"), _GROUP_EDGES, labels=[*"abcd"]).astype(str)
+    shown = table[["text"]].assign(length=np.log(lengths), group=groups)
+    size = int(lengths.sum())  # So that each table has random numbers of its own.
     for plan in ROUNDS.value:
         totals, rng = [*map(int, plan.split(","))], np.random.default_rng([common.SEED.value, size])
         for draw in range(draws):
-            drawing = {"by": BY.value, "keywords": keywords if len(totals) > 1 else None}
+            drawing = {
+                "by": "group" if STRATIFY.value else None,
+                "keywords": keywords if len(totals) > 1 else None,
+            }
             seed = common.SEED.value * DRAWS.value + draw
             if result := study(shown, truth, totals, drawing, options | {"seed": seed}):
-                found = [*checks(result, truth)]
+                found = [*checks(result, truth, shown["group"])]
                 found += coefficients(result, shown, truth, rng) if COEFFICIENTS.value else []
                 yield from ({"rounds": plan, "draw": draw, **row} for row in found)
     if PEER.value:

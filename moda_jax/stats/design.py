@@ -136,6 +136,14 @@ class Design:
         """The variance of the mean of values whose own variance is 1."""
         return float(self.variance_factors @ self.weights**2)
 
+    @property
+    def untargeted(self) -> Float[np.ndarray, " n"]:
+        """What each row's weight would be multiplied by, had its stratum been drawn at random."""
+        if self.targeted is None:
+            return np.ones(len(self.weights))
+        totals, counts = (np.bincount(self.strata, each) for each in (1 / self.targeted, None))
+        return self.targeted * totals[self.strata] / counts[self.strata]
+
     @cached_property
     def units(self) -> Int[np.ndarray, " n"]:
         """What each row was drawn as a part of, from 0: its cluster, or else itself."""

@@ -115,10 +115,9 @@ def corrected_share_interval(
 
     # A near-perfect model, or a heavy stratum, may show no error and so no variance. Each end
     # allows at least for the errors that a sample can miss among the rows on that side. A targeted
-    # sample's variance allows for its heavy rows already.
+    # sample's variance already allows for the rows that targeting made heavy.
     inside = np.clip(estimate, 0, 1)
-    pulls = step * design.weights * design.variance_factors
-    heaviest = pulls.max() if design.targeted is None else pulls.mean()
+    heaviest = step * (design.weights * design.untargeted * design.variance_factors).max()
     below, above = (
         side * wilson(0.0, heaviest / (side + 1e-12), level)[1] for side in (inside, 1 - inside)
     )

@@ -167,8 +167,7 @@ def margin_for_unseen_errors(
     assert solution.errors is not None
     errors, factors = solution.errors, draws.design.variance_factors
     pulls = abs(errors.to_total(errors.of_unit_error) @ solution.bread.T @ gradients)
-    if draws.is_targeted:  # Its variance allows for the heavy rows already.
-        pulls *= (draws.expansions.mean() / draws.expansions)[:, None]
+    pulls *= draws.design.untargeted[:, None]
     squares = np.maximum((factors > 0) @ pulls**2, 1e-100)
     typical = np.maximum((factors > 0) @ pulls**3 / squares, 1e-50)
     # For the mean of n labels, `typical` and `squares` are both 1 / n.
