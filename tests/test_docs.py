@@ -19,7 +19,7 @@ from tests.pretrained import publish
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = [
     *("producers.md", "consumers.md", "python.md", "scikit-learn.md"),
-    *("transformers.md", "embeddings.md", "experiments.md", "regression.md"),
+    *("transformers.md", "embeddings.md", "experiments.md", "regression.md", "labelling.md"),
 ]
 MODELS = [
     *("intfloat/e5-small-v2", "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"),
@@ -71,7 +71,7 @@ def test_the_flags_in_the_docs_are_exactly_those_of_the_commands():
     page = (DOCS / "commands.md").read_text()
     in_tables = "\n".join(line.split(" | ")[0] for line in page.splitlines() if line[:3] == "| `")
     assert flags - {"format"} == {*re.findall(r"`--(\w+)`", in_tables)}
-    of_absl = {"name", "noname", "nodsnorm", "flagfile"}
+    of_absl = {"name", "noname", "nodsnorm", "notargeted", "nobrowser", "flagfile"}
     assert flags == {*re.findall(r"`--(\w+)[`=]", page)} - of_absl
 
 

@@ -153,7 +153,7 @@ def _relative_squares(
     relative = (expected / expected.mean(0)).mean(1)
     seen, errors = np.zeros((2, len(matches)))
     seen[rows], errors[rows] = 1, squares.mean(1)
-    mean = sample.draws.design.weights @ errors[rows] + 0.25 / len(rows)
+    mean = float(sample.draws.design.weights @ errors[rows]) + 0.25 / len(rows)
     others = (seen @ matches - seen, errors @ matches - errors)
     return _with_keywords(relative, matches, mean, *others)
 
