@@ -32,6 +32,15 @@ class Question:
         taken = {label_key(name) for each in self.variables for name in each.classes}
         return next(mark for mark in MISSING_MARKS if label_key(mark) not in taken)
 
+    @property
+    def offered(self) -> list[str]:
+        """The classes or codes, or the whole scale as one choice."""
+        if isinstance(first := self.variables[0], Rating):
+            return [f"{first.low:g} to {first.high:g}"]
+        return (
+            [each.name for each in self.variables] if isinstance(first, Code) else [*first.classes]
+        )
+
     def values(self, cells: Sequence[str]) -> Float[np.ndarray, "cells variables"]:
         """With NaN for no label. A label that the codebook lacks is refused."""
         typed = pa.array(cells, pa.large_string())

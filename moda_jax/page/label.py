@@ -22,12 +22,13 @@ from moda_jax.page.form import questions_for
 from moda_jax.page.planner import ROUND_ROWS, Goal, Planner
 from moda_jax.page.server import Server, listener_on
 from moda_jax.page.session import Session, Settings
-from moda_jax.page.sheet_file import SheetFile
+from moda_jax.page.sheet_file import SheetFile, beside
 from moda_jax.study.codebook import CodebookLike
 from moda_jax.study.coders import CODER, RULING
 from moda_jax.study.names import ClassNames, label_key
 from moda_jax.study.plans import NOTES, Drawn
 from moda_jax.study.rating import Rating
+from moda_jax.study.variable import Variable
 from moda_jax.workflows.load import BundleLike
 from moda_jax.workflows.load_members import load_members
 from moda_jax.workflows.sampling import Sampling, aim_of, known_variables
@@ -98,7 +99,7 @@ def label(
         coder: The name to label under. Coders who use one sheet share its rows.
         overlap: The share of the rows that two coders label.
         n: The rows to label: by default 250, or as many as `width` takes. A sheet keeps any more.
-        width: Stop once no interval is wider, as a share or on a rating's scale.
+        width: Stop once no interval for the whole table is wider, in shares or a rating's scale.
         targeted: Whether rounds after the first go where the model is least sure.
         aim, keywords, by, show, id_column: As for `sample`.
         port: To listen on. By default, any that is free.
@@ -118,7 +119,7 @@ def label(
     """
     check_level(level)
     check_seed(seed)
-    _check_options(coder, overlap, width, bool(aim or keywords) and not targeted)
+    _check_options(coder, overlap, bool(aim or keywords) and not targeted)
     check_format(out := Path(out))
     check_place(out, [data] if isinstance(data, str | Path) else [])
     if classes and not (bundle or codebook or score_columns or prediction_column):
@@ -137,7 +138,8 @@ def label(
         )
     if taken := {*map(column_key, columns)} & {CODER, NOTES}:
         raise ModaError(f"The sheet has a column {listed(taken)} already. Rename the variable.")
-    target.aimed(variables)
+    aimed = [v for v, own in zip(variables, target.aimed(variables), strict=True) if own]
+    _check_width(width, aimed)
 
     earlier = as_file(out, encoding=encoding) if out.is_file() and out.stat().st_size else None
     table = as_file(data, sheet, encoding)
@@ -148,12 +150,10 @@ def label(
     sampling.refuse_seen(first)
     if width and first.plan.cluster:
         raise ModaError("The page cannot judge the width for whole clusters. Drop --width.")
-    if width and width >= 1 and not any(isinstance(each, Rating) for each in variables):
-        raise ModaError(f"--width is a share. For {width:g} points, give {width / 100:g}.")
     is_targeted = targeted and first.follows_seed and not first.plan.cluster
     goal = Goal(min(rows, len(sampling.table)), width, level, is_targeted)
 
-    result = out.with_name(f"{out.name.partition('.')[0]}-result")
+    result = beside(out, "result", keeps_format=False)
     model = {"base": base, "score_columns": score_columns, "prediction_column": prediction_column}
     model |= {"codebook": codebook, "classes": classes, "label_column": label_column}
     reading = {"sheet": sheet, "encoding": encoding, "text_column": text_column}
@@ -184,17 +184,27 @@ def _adapt(result: Path, arguments: dict[str, Any], _: object) -> None:
     moda_jax.save(moda_jax.adapt(**arguments), result)
 
 
-def _check_options(coder: str, overlap: float, width: float | None, aims_in_vain: bool) -> None:
+def _check_options(coder: str, overlap: float, aims_in_vain: bool) -> None:
     if label_key(coder) == RULING:
         raise ModaError(f"The name {RULING!r} is kept for rulings. Give another --coder.")
     if not 0 <= overlap <= 1:
         raise ModaError(f"--overlap cannot be {overlap:g}. Give a share from 0 to 1, such as 0.2.")
-    if width is not None and not width > 0:
+    if aims_in_vain:
+        raise ModaError("--aim and --keywords steer targeted rounds. Drop --notargeted.")
+
+
+def _check_width(width: float | None, aimed: Sequence[Variable]) -> None:
+    if width is None:
+        return
+    scales = {(each.low, each.high) if isinstance(each, Rating) else None for each in aimed}
+    if not width > 0:
         raise ModaError(
             f"--width cannot be {width:g}. Give a full width, such as 0.08 for a share."
         )
-    if aims_in_vain:
-        raise ModaError("--aim and --keywords steer targeted rounds. Drop --notargeted.")
+    if len(scales) > 1:
+        raise ModaError("One --width cannot serve several scales. Name a variable with --aim.")
+    if scales == {None} and width >= 1:
+        raise ModaError(f"--width is a share. For {width:g} points, give {width / 100:g}.")
 
 
 def _first_round(sampling: Sampling, rows: int) -> Drawn:

@@ -70,6 +70,16 @@ class Lines:
         return {line.draw for line in self._lines if line.is_done}
 
     @property
+    def filled(self) -> set[tuple[int, int]]:
+        """The row and the question of each label."""
+        return {(each.draw, n) for each in self._lines for n, cell in enumerate(each.cells) if cell}
+
+    @property
+    def gaps(self) -> list[int]:
+        """Rows that are not done, though a later one is. To `adapt` they are skipped."""
+        return sorted({*range(max(self.done, default=0))} - self.done)
+
+    @property
     def left(self) -> int:
         """The number of rows that nobody has done."""
         return len(self._of_draw) - len(self.done)
@@ -121,14 +131,15 @@ class Lines:
 
     @cached_property
     def disputes(self) -> dict[int, list[int]]:
-        """For each row on which coders differ, the numbers of those questions."""
+        """For each row, the numbers of the questions on which coders differ or have a ruling."""
         shared = [draw for draw, numbers in self._of_draw.items() if len(numbers) > 1]
         by_row, found = [self.of_coders(draw) for draw in shared], defaultdict(list)
         ends = np.cumsum([*map(len, by_row)])
         for number, question in enumerate(self._questions if ends.any() else ()):
             values = question.values([line.cells[number] for own in by_row for line in own])
             for draw, own in zip(shared, np.split(values, ends[:-1]), strict=True):
-                if ((given := own[~np.isnan(own).any(1)]) != given[:1]).any():
+                given = own[~np.isnan(own).any(1)]
+                if (given != given[:1]).any() or self.line(draw, RULING).cells[number]:
                     found[draw].append(number)
         return dict(sorted(found.items()))
 
@@ -146,6 +157,17 @@ class Lines:
             parts = [cells[:number], pa.array([cell], cells.type), cells[number + 1 :]]
             sheet = sheet.set_column(position, name, pa.concat_arrays(parts))
         return Lines(sheet, self._questions)
+
+    def adopted_by(self, coder: str) -> Lines:
+        """With this name on the labels that have none, unless the coder has a line there too."""
+        names = [
+            coder
+            if each.is_begun and not each.coder and self._number(each.draw, coder) is None
+            else each.coder
+            for each in self._lines
+        ]
+        position = find_column(self.sheet, CODER)
+        return Lines(self.sheet.set_column(position, CODER, pa.array(names)), self._questions)
 
     def with_claim(self, draw: int, coder: str) -> Lines:
         if self._number(draw, coder) is not None:

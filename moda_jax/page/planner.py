@@ -82,11 +82,8 @@ class Planner:
         return len(self._file.saved.drawn.draws) >= self.goal.rows
 
     def wake(self) -> None:
-        """After a change. The width is judged only now and then, or luck would end a study."""
-        checked, wanted = len(self._file.saved.lines.done) // ROUND_ROWS, self.goal.width
-        if wanted and self.widths and checked > max(self._checked, 1):
-            self.has_reached_width = max(each.now for each in self.widths) <= wanted
-        self._checked = max(checked, self._checked)
+        """After a change."""
+        self._judge_width()
         for chore in self._chores:
             chore.wake()
 
@@ -94,6 +91,16 @@ class Planner:
         for chore in self._chores:
             chore.close()
         self.worker.close()
+
+    def _judge_width(self) -> None:
+        """Only every `ROUND_ROWS` labels from the second round on, or luck would end a study."""
+        (rounds, past), wanted = (
+            divmod(len(self._file.saved.lines.done), ROUND_ROWS),
+            self.goal.width,
+        )
+        if wanted and self.widths and rounds > 1 and (rounds > self._checked or not past):
+            self.has_reached_width |= max(each.now for each in self.widths) <= wanted
+        self._checked = max(rounds, self._checked)
 
     def _answers(self, saved: Saved) -> Answers:
         return answers_in([saved.lines.sheet], saved.drawn, self._sampling.aim.scheme.columns)
@@ -117,6 +124,7 @@ class Planner:
                 labels = self._answers(saved).labels(self._variables, aim.seed)
                 aimed, level = aim.aimed(self._variables), self.goal.level
                 self.widths = [*widths_of(labels, aimed, model.pool, model.guesses, level)]
+                self._judge_width()
 
     def _draw(self) -> None:
         before = self._file.saved

@@ -18,10 +18,14 @@ MORE_LABELS = 100
 
 
 class Width(NamedTuple):
-    """The full width of a variable's widest interval: `now`, and `later` with `MORE_LABELS`."""
+    """The full width of a variable's widest interval: `now`, and `later` with `MORE_LABELS`.
+
+    `span` is the length of its scale.
+    """
 
     variable: str
     is_share: bool
+    span: float
     now: float
     later: float
 
@@ -54,4 +58,4 @@ def widths_of(
         shares = [*estimator.group(np.arange(rows)).shares.values()]
         now = span * max(float(np.ptp(shares[k].ends)) for k in classes)
         kept = max(1 / (count + MORE_LABELS) - 1 / rows, 0) / max(1 / count - 1 / rows, 1e-12)
-        yield Width(variable.name, not isinstance(variable, Rating), now, now * kept**0.5)
+        yield Width(variable.name, not isinstance(variable, Rating), span, now, now * kept**0.5)

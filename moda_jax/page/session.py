@@ -34,6 +34,7 @@ class Request:
         picked: For each question, the choices, or `None` for no label.
         cells: In place of those, cells as they once were.
         stays: Whether to show this row again, and not the next.
+        adopts: Whether the labels that have no name are this coder's.
     """
 
     coder: str = ""
@@ -44,6 +45,7 @@ class Request:
     is_skipped: bool = False
     note: str = ""
     stays: bool = False
+    adopts: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,8 @@ class Session:
 
     def open(self, request: Request) -> Json:
         with self._file.current() as saved:
-            return self._show(saved.lines, saved, request, request.draw)
+            lines = saved.lines.adopted_by(request.coder.strip()) if request.adopts else saved.lines
+            return self._show(lines, saved, request, request.draw)
 
     def save(self, request: Request) -> Json:
         """The label is on disk before this returns. Sending it twice is as sending it once."""
@@ -115,13 +118,17 @@ class Session:
             "can_grow": len(drawn.draws) < drawn.plan.rows,
             "own": lines.begun_by(request.coder),
             "skipped": lines.skipped,
+            "gaps": lines.gaps,
             "coders": lines.coders,
             "unruled": len(self._unruled(lines)),
             "widths": [each._asdict() for each in planner.widths],
             "has_model": planner.has_model,
             "wanted_width": planner.goal.width,
             "has_reached_width": planner.has_reached_width,
-            "problems": [*planner.problems, *filter(None, [self._adapting.problem])],
+            "problems": [
+                *planner.problems,
+                *filter(None, [self._adapting.problem, self._file.notice]),
+            ],
             "is_adapting": self._is_adapting,
             "has_report": self._adapted is not None and self._adapted.sheet.equals(lines.sheet),
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import shutil
 import threading
@@ -20,6 +21,7 @@ from moda_jax.io.tables.columns import has_columns
 from moda_jax.io.tables.writing import checked_to_fit, write_staged
 from moda_jax.page.form import Question
 from moda_jax.page.lines import Lines
+from moda_jax.page.offers import with_offers
 from moda_jax.study.codebook import definition_rows
 from moda_jax.study.coders import typed_labels
 from moda_jax.study.plans import DRAW, NOTES, PLAN, ROW, Drawn
@@ -43,9 +45,11 @@ class SheetFile:
     """Each change rewrites the whole file and renames it into place, so it is always whole.
 
     `saved` changes only once that is done. It is read again whenever somebody else has written.
+    `notice` tells of labels that such a write has taken away.
     """
 
     saved: Saved
+    notice = ""
 
     def __init__(
         self,
@@ -69,15 +73,18 @@ class SheetFile:
         """What the file holds now. Nobody else's page writes it within this block."""
         with self._lock, locked(self.path.with_name(f".{self.path.name}"), _SECONDS_TO_WAIT):
             if (version := _version_of(self.path)) not in (None, self._version):
-                self.saved, self._version = self._read(), version
+                found = self._read()
+                self._keep_lost_labels(found.lines)
+                self.saved, self._version = found, version
             yield self.saved
 
     def laid_out(self, drawn: Drawn, earlier: pa.Table | None) -> Saved:
-        return Saved(drawn, Lines(self._sampling.layout.sheet(drawn, earlier), self._questions))
+        sheet = with_offers(self._sampling.layout.sheet(drawn, earlier), self._questions)
+        return Saved(drawn, Lines(sheet, self._questions))
 
     def write(self, saved: Saved) -> None:
         """Within `current`."""
-        path, variables = self.path, [v for each in self._questions for v in each.variables]
+        path = self.path
         for sign in (path.with_name(each.format(path.name)) for each in _SIGNS_OF_USE):
             if sign.exists():
                 raise ModaError(
@@ -85,14 +92,7 @@ class SheetFile:
                     f"Close it there. If it is closed, delete {sign}."
                 )
         with staged_file(path) as staged:
-            write_staged(
-                staged,
-                format_of(path),
-                checked_to_fit(path, [saved.lines.sheet]),
-                guard_formulas=True,
-                to_fill_in={**{each.column: each.choices for each in variables}, NOTES: ()},
-                guide=definition_rows(self._sampling.aim.scheme.defined),
-            )
+            self._write_to(staged, saved.lines)
             stamp(staged, "labelled")
             if _version_of(path) not in (None, self._version):
                 raise ModaError(f"Another program has just saved {path.name}. Try again.")
@@ -108,6 +108,17 @@ class SheetFile:
             finally:
                 os.close(folder)
 
+    def _write_to(self, staged: Path, lines: Lines) -> None:
+        choices = {each.column: each.variables[0].choices for each in self._questions}
+        write_staged(
+            staged,
+            format_of(self.path),
+            checked_to_fit(self.path, [lines.sheet]),
+            guard_formulas=True,
+            to_fill_in={**choices, NOTES: ()},
+            guide=definition_rows(self._sampling.aim.scheme.defined),
+        )
+
     def _read(self) -> Saved:
         sampling, aim = self._sampling, self._sampling.aim
         sheet = read_sheet(as_file(self.path, encoding=self._encoding), aim.scheme.columns)
@@ -122,12 +133,36 @@ class SheetFile:
             question.values(typed_labels(found.lines.sheet, question.column).to_pylist())
         return found
 
+    def _keep_lost_labels(self, found: Lines) -> None:
+        """A program that had an old copy open may have saved over the page's latest labels."""
+        held = self.saved.lines
+        if (lost := held.filled - found.filled) and not has_stamp(self.path.stat(), "labelled"):
+            with staged_file(backup := self._backup()) as staged:
+                self._write_to(staged, held)
+            self.notice = (
+                f"Another program saved {self.path.name} without {len(lost):,} of its labels. If "
+                f"that was not meant, copy {backup.name} over it."
+            )
+
     def _keep_workbook(self) -> None:
         """One that a person saved may hold sheets and colours that Moda does not write."""
-        path, status = self.path, self.path.stat()
+        status = self.path.stat()
         is_own = has_stamp(status, "labelled") or has_stamp(status, "result")
-        if format_of(path) == ".xlsx" and not is_own:
-            shutil.copy2(path, path.with_stem(f"{path.stem}-backup-{status.st_mtime:.0f}"))
+        if format_of(self.path) == ".xlsx" and not is_own:
+            shutil.copy2(self.path, self._backup())
+
+    def _backup(self) -> Path:
+        names = (beside(self.path, f"backup-{n}", keeps_format=True) for n in itertools.count(1))
+        return next(name for name in names if not name.exists())
+
+
+def beside(sheet: Path, tag: str, *, keeps_format: bool) -> Path:
+    """
+    >>> beside(Path("wave.1.csv.gz"), "backup", keeps_format=True).name
+    'wave.1-backup.csv.gz'
+    """
+    start = sheet.name.lower().rindex(format_of(sheet))
+    return sheet.with_name(f"{sheet.name[:start]}-{tag}{sheet.name[start:] * keeps_format}")
 
 
 def _version_of(path: Path) -> tuple[int, int, int] | None:

@@ -16,6 +16,7 @@ from moda_jax.stats.rounds import Rounds
 from moda_jax.study.covariates import ids_of
 from moda_jax.study.draws import Draws
 from moda_jax.study.names import grouped_by
+from moda_jax.study.round_records import RECORD
 
 ROW, DRAW, PROBABILITY, PLAN = "row_id", "draw_order", "inclusion_probability", "sample_plan"
 NOTES = "notes"
@@ -88,6 +89,11 @@ class Drawn:
 
 def plan_of(sheet: pa.Table) -> Plan:
     if missing := [name for name in (ROW, DRAW, PLAN) if find_column(sheet, name) is None]:
+        if has_columns(sheet, [RECORD]):
+            raise ModaError(
+                f"These rows are from a targeted sample, which has lost {listed(missing)}. Its "
+                "rows had unequal chances, so give it with all of Moda's columns."
+            )
         raise ModaError(
             f"This is not a file from `moda sample`: it lacks the columns {listed(missing)}, and "
             f"has {listed(sheet.column_names)}. Join a random sample's labels to the table with "
@@ -118,4 +124,4 @@ def places_in(sheet: pa.Table, column: str, plan: Plan) -> Int[np.ndarray, " lin
 
 
 def is_sample(table: pa.Table) -> bool:
-    return has_columns(table, (DRAW, PLAN))
+    return has_columns(table, (DRAW, PLAN)) or has_columns(table, [RECORD])

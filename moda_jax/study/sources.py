@@ -21,6 +21,7 @@ from moda_jax.study.draws import Draws, StatedProbabilities
 from moda_jax.study.label_cells import cells_of
 from moda_jax.study.labels import Answers
 from moda_jax.study.plans import PROBABILITY, is_sample
+from moda_jax.study.round_records import RECORD
 from moda_jax.study.rows import rows_by_id
 from moda_jax.study.sheets import answers_in, read_sheet, sample_in
 from moda_jax.text.copies import first_copies
@@ -57,7 +58,8 @@ def read_answers(
     ]
     if any(has_columns(each, [RULING]) and not has_columns(each, label_columns) for each in sheets):
         raise ModaError("A file of rulings goes in --rulings, and the coders' files in --labels.")
-    if id_column and not all(map(is_sample, sheets)):
+    is_targeted = any(has_columns(each, [RECORD]) for each in sheets)
+    if id_column and not (is_targeted or all(map(is_sample, sheets))):
         return _joined(sheets, table, text_columns, label_columns, id_column, probability_column)
     if probability_column and column_key(probability_column) != PROBABILITY:
         raise ModaError("Moda drew this sample, and knows its chances. Drop --probability_column.")

@@ -95,6 +95,21 @@ def test_ratings_codes_and_a_long_list(serve, visit, path):
     ]
 
 
+def test_slips_of_the_hand_lose_no_answer(serve, visit, path):
+    codes = ["joy", "sadness", *(f"code {number}" for number in range(20))]
+    tab = visit(serve(codebook={"side": {"scale": "-2 to 2"}, "moods": {"codes": codes}}))
+    press(tab, "2 b s", "Text 1")
+    expect(tab.locator("#error")).to_contain_text("Skip again")
+    press(tab, "/ j o Enter s a d Enter Enter", "Text 2")
+    press(tab, "e ArrowLeft", "Text 1 · labelled")
+    press(tab, "ArrowRight", "Text 2")
+    press(tab, "Enter", "Text 3")
+    press(tab, "ArrowLeft", "Text 2 · labelled")
+    press(tab, "a 1 Enter", "Text 3")
+    assert cells(path, "side", 2) == ["-1", "-2"]
+    assert cells(path, "moods", 2) == ["joy;sadness", "joy"]
+
+
 def test_any_text_is_shown_as_text_and_fits_a_narrow_window(serve, visit):
     table = pd.DataFrame({"text": [f"שלום {MARKUP} {'x' * 300} {'word ' * 2000}"], "by": MARKUP})
     tab = visit(serve(data=table, classes=f"{MARKUP},b", show="by", coder=MARKUP))

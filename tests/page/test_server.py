@@ -109,6 +109,9 @@ def test_width_stops_the_labelling_at_the_end_of_a_round(serve, target):
     tab.until(lambda progress: progress["widths"] and progress["widths"][0]["now"] < 0.3)
     tab.label()
     assert tab.answer["progress"]["done"] == 100
+    resumed = Tab(serve(width=0.3).url, target)
+    resumed.until(lambda progress: progress["has_reached_width"])
+    assert resumed.post("open")["item"] is None
     assert tab.post("more")["item"]["draw"] == 100
 
 
@@ -200,6 +203,45 @@ def test_people_move_between_page_and_spreadsheet(serve, target, path, kind):
     assert len([*path.parent.glob("*backup*")]) == (kind == "xlsx")
 
 
+def test_labels_that_an_old_copy_saves_over_are_kept_beside_it(serve, target, path):
+    tab = Tab(serve().url, target)
+    tab.label(2)
+    old = path.read_bytes()
+    tab.label(3)
+    path.write_bytes(old)
+    [notice] = tab.post("open")["progress"]["problems"]
+    assert "without 3 of its labels" in notice
+    path.with_name("labels-backup-1.csv").replace(path)
+    assert tab.post("open")["item"]["draw"] == 5
+
+
+def test_a_choice_cannot_be_added_halfway_but_a_variable_can(serve, target, path):
+    serve(classes="negative,other")
+    Tab(serve().url, target).label(3)
+    with pytest.raises(ModaError, match="without the choice 'neutral'"):
+        serve(classes="Negative,neutral,positive")
+    codebook = {"label": ["negative", "positive"], "neutral": "Shows no feeling."}
+    item = Tab(serve(codebook=codebook).url, target).item
+    assert (item["draw"], item["picked"]) == (0, [[read(path)["label"][0]], None])
+
+
+def test_a_ruling_stays_listed_when_the_coders_come_to_agree(serve, target):
+    url = serve(overlap=1).url
+    for coder, label in (("A", "negative"), ("B", "positive"), ("ruling", "positive")):
+        Tab(url, target, coder).label(1, label)
+    second = Tab(url, target, "B")
+    second.post("save", draw=0, was=["positive"], picked=[["negative"]])
+    assert [each["picked"] for each in second.post("disagreements")["items"]] == [[["positive"]]]
+
+
+def test_a_coder_adopts_unnamed_labels_and_sees_what_another_left_open(serve, target):
+    url = serve(overlap=0).url
+    Tab(url, target).label(3)
+    assert Tab(url, target, "A").post("open", adopts=True)["progress"]["own"] == [0, 1, 2]
+    (second := Tab(url, target, "B")).label(2)
+    assert second.answer["progress"]["gaps"] == [3]
+
+
 def test_a_sheet_that_somebody_broke_is_left_as_it_is(serve, target, path):
     tab = Tab(serve().url, target)
     tab.label(5)
@@ -258,6 +300,7 @@ def test_a_skip_is_remembered_and_widens_the_interval(serve, target, path):
     [
         ({"classes": None}, "Give --classes=a,b, a --codebook or a --bundle"),
         ({"width": 5}, "For 5 points, give 0.05"),
+        ({"width": 0.1, "codebook": {"a": "", "b": {"scale": "1 to 5"}}}, "several scales"),
         ({"overlap": 20}, "from 0 to 1"),
         ({"coder": "Ruling"}, "kept for rulings"),
         ({"aim": "neutral"}, "--aim names 'neutral'"),

@@ -107,6 +107,17 @@ def test_a_sheet_whose_chances_are_lost_is_refused(sheet, estimates, slip, messa
         estimates(slip(sheet))
 
 
+def test_a_targeted_sheet_never_passes_for_random_labels(table, bundle, sheet):
+    bare, with_ids = (
+        sheet.drop(columns=["sample_plan", "inclusion_probability"]),
+        table.reset_index(),
+    )
+    with pytest.raises(ModaError, match="from a targeted sample"):
+        moda_jax.evaluate(bundle, bare)
+    with pytest.raises(ModaError, match="from a targeted sample"):
+        moda_jax.adapt(bundle, with_ids, bare.assign(index=bare["row_id"] - 1), id_column="index")
+
+
 def test_copies_from_earlier_rounds_join_and_copies_that_parted_do_not(
     table, target, sheet, estimates
 ):

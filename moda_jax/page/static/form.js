@@ -4,28 +4,39 @@ import { answerText, element } from "./elements.js";
 
 // N, S and U are commands.
 const KEYS = [..."1234567890abcdefghijklmopqrtvwxyz"];
+const LETTERS = KEYS.slice(10);
 const LONGEST_WITHOUT_SEARCH = 12;
 
 function keysOf({ kind, choices }) {
   if (kind === "number") return [];
   // On a scale such as 0 to 10, a point's key is its own last digit, or X for 10 beside a 0.
   const own = choices.map(([name]) => (name === "10" ? (choices.length > 10 ? "x" : "0") : name));
-  return own.every((key) => KEYS.includes(key)) && own.some((key) => /\d/.test(key)) ? own : KEYS;
+  if (!choices.some(([name]) => Number.isFinite(Number(name)))) return KEYS;
+  // A digit must never give another number than itself.
+  return own.every((key) => KEYS.includes(key)) && new Set(own).size === own.length ? own : LETTERS;
 }
 
 export class Form {
   // `onComplete` is called once every question that is asked has an answer.
   constructor(root, questions, onComplete) {
-    Object.assign(this, { root, questions, onComplete });
+    Object.assign(this, { root, questions, onComplete, drafts: new Map() });
   }
 
   show(item) {
-    this.picked = structuredClone(item.picked);
+    // Answers that were picked and not yet saved are still there on coming back to a text.
+    const key = JSON.stringify([item.draw, item.cells, Boolean(item.others)]);
+    if (!this.drafts.has(key)) this.drafts.set(key, structuredClone(item.picked));
+    this.picked = this.drafts.get(key);
+    this.isRevisit = item.cells.every(Boolean);
     this.asked = item.disputed ?? [...this.questions.keys()];
     this.parts = new Map(this.asked.map((number) => [number, this.#part(number, item.others ?? [])]));
     this.root.replaceChildren(...[...this.parts.values()].map((part) => part.section));
     this.root.scrollTop = 0;
     this.#activate(this.asked.find((number) => !this.picked[number]) ?? this.asked[0]);
+  }
+
+  get isTouched() {
+    return this.picked.some(Boolean);
   }
 
   get needsConfirming() {
@@ -62,16 +73,18 @@ export class Form {
     this.active = number;
     if (this.questions[number].kind !== "codes") {
       this.picked[number] = [name];
-      return this.confirm();
+      return this.isRevisit && this.asked.length > 1 ? this.move(1) : this.confirm();
     }
     const held = this.picked[number] ?? [];
     this.picked[number] = held.includes(name) ? held.filter((each) => each !== name) : [...held, name];
     this.#activate(number);
+    this.parts.get(number).buttons.get(name).scrollIntoView({ block: "nearest" });
   }
 
   #activate(active) {
     this.active = active;
-    for (const [number, { section, buttons, input }] of this.parts) {
+    for (const [number, { section, buttons, input, ticked }] of this.parts) {
+      if (ticked) ticked.textContent = `Ticked: ${answerText(this.picked[number] ?? [])}`;
       section.classList.toggle("active", number === active);
       for (const [name, button] of buttons) button.ariaPressed = Boolean(this.picked[number]?.includes(name));
       if (number !== active) input?.blur();
@@ -87,7 +100,7 @@ export class Form {
     const { column, kind, definition, choices, scale } = question;
     const keys = keysOf(question);
     const isBare = choices.every(([, meaning]) => !meaning);
-    const isScale = isBare && kind === "points" && keys !== KEYS;
+    const isScale = isBare && kind === "points" && keys !== LETTERS;
     const buttons = new Map();
     for (const [position, [name, meaning]] of choices.entries()) {
       const button = element(
@@ -100,8 +113,10 @@ export class Form {
       buttons.set(name, button);
     }
     const hints = { codes: "Tick all that apply, then Enter.", number: `From ${scale?.join(" to ")}.` };
-    const layout = isScale ? "scale" : isBare && (choices.length > 5 || this.asked.length > 1) ? "compact" : "";
     const isLong = choices.length > LONGEST_WITHOUT_SEARCH;
+    const isCompact = isLong || (isBare && (choices.length > 5 || this.asked.length > 1));
+    const layout = isScale ? "scale" : isCompact ? `compact ${isBare ? "" : "defined"}` : "";
+    const ticked = isLong && kind === "codes" && element("p", { className: "said ticked" });
     const input = kind === "number" ? this.#numberInput(number) : isLong && this.#searchInput(number, buttons);
     const said = others.map(([coder, picked, note]) =>
       element("p", { className: "said", dir: "auto" }, `${coder || "No name"}: ${answerText(picked[number])}`, note && ` (“${note}”)`),
@@ -113,9 +128,10 @@ export class Form {
       element("h2", { dir: "auto" }, ...heading),
       ...said,
       input,
+      ticked,
       element("div", { className: `choices ${layout}` }, ...buttons.values()),
     );
-    return { section, buttons, input: input || null };
+    return { section, buttons, ticked, input: input || null };
   }
 
   #numberInput(number) {
@@ -137,9 +153,10 @@ export class Form {
       if (event.key !== "Enter" || event.isComposing) return;
       const shown = [...buttons.keys()].filter((name) => !buttons.get(name).hidden);
       const name = shown.find((each) => each.toLowerCase() === wanted()) ?? shown[0];
-      if (!wanted() || !name) return;
+      if (!wanted()) return this.confirm();
+      if (!name) return;
       input.value = "";
-      input.blur();
+      if (this.questions[number].kind !== "codes") input.blur();
       filter();
       this.#pick(number, name);
     };

@@ -24,6 +24,7 @@ let coder = sessionStorage.getItem("coder") ?? study.coder;
 let item = null;
 let progress = null;
 let isBusy = false;
+let skipWarned = null;
 let wantsReport = false;
 
 const author = () => (item?.others ? RULING : coder);
@@ -45,7 +46,7 @@ async function act(action) {
 
 function update(latest) {
   progress = latest;
-  showProgress(progress, study);
+  showProgress(progress, study, coder);
   showEnd(progress, study, Boolean(item));
   if (wantsReport && progress.has_report) location.assign("report");
   wantsReport &&= progress.is_adapting;
@@ -83,6 +84,7 @@ async function save(labels) {
   const name = author();
   const request = { coder: name, draw, was: cells, note: byId("note").value, ...labels };
   const answer = await post("save", request).catch((error) => Promise.reject(new Error(`Not saved. ${error.message}`)));
+  form.drafts.clear();
   if (answer.saved) {
     undone.push({ coder: name, draw, was: answer.saved, cells, note: request.note, stays: true });
     const said = labels.picked?.filter(Boolean).map(answerText).join(" · ") ?? "skipped";
@@ -94,8 +96,20 @@ async function save(labels) {
 async function saveNote() {
   const note = byId("note").value;
   if (!item || note === item.note) return;
-  await post("save", { coder: author(), draw: item.draw, was: item.cells, cells: item.cells, note, stays: true });
+  const request = { coder: author(), draw: item.draw, was: item.cells, cells: item.cells, note, stays: true };
+  const { conflict, item: latest } = await post("save", request);
+  // Another tab has labelled the text since, so the note goes beside that label.
+  if (conflict) await post("save", { ...request, was: latest.cells, cells: latest.cells });
   item.note = note;
+}
+
+async function skip() {
+  if (item.others) return;
+  if (form.isTouched && skipWarned !== item) {
+    skipWarned = item;
+    throw new Error("Skipping drops this text's answers. Skip again if you mean it.");
+  }
+  await save({ is_skipped: true });
 }
 
 async function undo() {
@@ -139,13 +153,14 @@ const COMMANDS = {
   back,
   forward,
   undo,
-  skip: () => item.others || save({ is_skipped: true }),
+  skip,
   "end-back": back,
   "to-end": toEnd,
   "to-disagreements": listDisputes,
   "to-unruled": listDisputes,
   "leave-disagreements": () => open(),
   "to-skipped": () => open(progress.skipped[0]),
+  "to-gaps": () => open(progress.gaps[0]),
   more: async () => (item ? open() : show(await post("more", { coder }), coder)),
   async finish() {
     wantsReport = true;
@@ -156,7 +171,11 @@ for (const [id, command] of Object.entries(COMMANDS)) byId(id).onclick = () => a
 byId("confirm").onclick = () => form.confirm();
 byId("to-help").onclick = () => byId("help").showModal();
 byId("close-help").onclick = () => byId("help").close();
-byId("to-name").onclick = () => byId("name").showModal();
+byId("to-name").onclick = () => {
+  byId("adopt-line").hidden = Boolean(coder) || !progress.own.length;
+  byId("adopt").checked = !byId("adopt-line").hidden;
+  byId("name").showModal();
+};
 byId("name-form").onsubmit = (event) => {
   event.preventDefault();
   const name = byId("name-input").value.trim();
@@ -166,8 +185,9 @@ byId("name-form").onsubmit = (event) => {
     await saveNote();
     sessionStorage.setItem("coder", (coder = name));
     undone.length = 0;
+    form.drafts.clear();
     showName();
-    await open();
+    await show(await post("open", { coder, adopts: byId("adopt").checked }), coder);
   });
 };
 // A clicked button must not keep the focus, or Enter and Space would press it again.
@@ -182,8 +202,8 @@ function keyOf({ key, code }) {
   return /\d/.test(place) || !/^[ -~]$/.test(key) ? (place ?? key) : key;
 }
 
-function scrollText(pages) {
-  byId("text").scrollBy({ top: pages * byId("text").clientHeight * 0.85, behavior: "smooth" });
+function scroll(id, pages) {
+  byId(id).scrollBy({ top: pages * byId(id).clientHeight * 0.85, behavior: "smooth" });
 }
 
 function actionFor(event) {
@@ -199,10 +219,14 @@ function actionFor(event) {
   const keys = {
     ...anywhere,
     ArrowRight: () => act(forward),
-    s: () => act(COMMANDS.skip),
+    s: () => act(skip),
     n: () => byId("note").focus(),
     "/": () => form.search(),
-    " ": () => scrollText(event.shiftKey ? -1 : 1),
+    " ": () => scroll("text", event.shiftKey ? -1 : 1),
+    ...(byId("questions").scrollHeight > byId("questions").clientHeight && {
+      PageUp: () => scroll("questions", -1),
+      PageDown: () => scroll("questions", 1),
+    }),
     Enter: () => form.confirm(),
     ...(form.asked.length > 1 && { ArrowUp: () => form.move(-1), ArrowDown: () => form.move(1) }),
   };
@@ -223,7 +247,9 @@ document.onkeydown = (event) => {
 
 async function poll() {
   const latest = !isBusy && !document.hidden && (await post("progress", { coder }).catch(() => null));
-  if (latest && !isBusy && latest.done >= progress.done) update(latest);
+  if (!latest || isBusy || !(latest.done >= progress?.done)) return;
+  if (latest.has_reached_width && !progress.has_reached_width && !form.isTouched) await act(() => open());
+  else update(latest);
 }
 
 document.title = `${study.file} · Moda`;

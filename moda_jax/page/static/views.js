@@ -13,12 +13,12 @@ export const currentView = () => VIEWS.find((view) => !byId(view).hidden);
 
 const widthText = ({ is_share }, width) => (is_share ? `${(100 * width).toFixed(1)} points` : width.toPrecision(2));
 
-export function showProgress(progress, study) {
+export function showProgress(progress, study, coder) {
   const { done, goal, own, coders, widths, wanted_width: wanted } = progress;
   const yours = coders.length > 1 ? ` · ${own.length.toLocaleString("en")} yours` : "";
   const total = wanted ? "" : ` of ${goal.toLocaleString("en")}`;
   byId("count").textContent = `${done.toLocaleString("en")}${total} done${yours}`;
-  const widest = widths.reduce((most, each) => (each.now > most.now ? each : most), widths[0]);
+  const widest = widths.reduce((most, each) => (each.now / each.span > most.now / most.span ? each : most), widths[0]);
   const subject = widths.length > 1 ? `Widest interval (${widest.variable})` : "Interval width";
   byId("width").textContent = widest
     ? `${subject}: ${widthText(widest, widest.now)} now, ${widthText(widest, widest.later)} with ${study.more} more labels` +
@@ -29,7 +29,10 @@ export function showProgress(progress, study) {
   byId("to-disagreements").hidden = coders.length < 2;
   byId("unruled").textContent = progress.unruled || "";
   byId("coders").replaceChildren(...coders.map((value) => element("option", { value })));
-  say(byId("problems"), progress.problems.join("\n"));
+  const others = coders.filter((name) => name.toLowerCase() !== coder.toLowerCase());
+  const isNew = coder && others.length && !own.length;
+  const welcome = `${coder} is a new coder, beside ${others.join(", ")}. If you have labelled here before, click your name to correct it.`;
+  say(byId("problems"), [...progress.problems, isNew && welcome].filter(Boolean).join("\n"));
 }
 
 export function showItem(item) {
@@ -70,6 +73,7 @@ export function showEnd(progress, study, hasMore) {
     (hasMore ? " You can stop at any point, and the same command goes on from here." : "");
   const lines = {
     "end-skipped": skipped.length && `${counted(skipped.length, "text")} skipped. The intervals must allow for any label there, so they are wider.`,
+    "end-gaps": progress.gaps.length && `${counted(progress.gaps.length, "text")} left open before the last label, which counts as skipped.`,
     "end-unruled": unruled && `${counted(unruled, "disagreement")} without a ruling. The majority decides those, or the mean of ratings.`,
   };
   for (const [id, text] of Object.entries(lines)) {
