@@ -118,6 +118,17 @@ def test_a_targeted_sheet_never_passes_for_random_labels(table, bundle, sheet):
         moda_jax.adapt(bundle, with_ids, bare.assign(index=bare["row_id"] - 1), id_column="index")
 
 
+def test_labels_copied_into_the_table_give_an_interval_only_if_they_were_random(
+    table, target, sheet
+):
+    def copied(rows):
+        labels = target["label"].where(target.index.isin(rows["row_id"] - 1))
+        return moda_jax.adapt(None, table[["text"]], labels, **WORDS).estimates
+
+    assert "a sheet of Moda's with unequal chances" in copied(sheet)["warnings"][0]
+    assert copied(moda_jax.sample(table).rows.drop(index=[90, 120]))["corrected"]
+
+
 def test_copies_from_earlier_rounds_join_and_copies_that_parted_do_not(
     table, target, sheet, estimates
 ):

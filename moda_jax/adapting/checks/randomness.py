@@ -22,6 +22,7 @@ from moda_jax.io.tables.columns import (
     without_columns,
 )
 from moda_jax.shapes import Bool, Int
+from moda_jax.stats.design import draw_order
 from moda_jax.stats.probabilities import softmax
 from moda_jax.stats.randomness import clumping_p, different_p, mean_p, mix_p
 from moda_jax.study.draws import REPEATED_TEXTS, Draws
@@ -31,7 +32,7 @@ from moda_jax.study.labels import Answers
 _FALSE_ALARM = 2e-4
 # Rows this near each other may be one document, or one sitting of a coder.
 _NEIGHBOURHOODS = (4, 32, 256)
-_MOST_KINDS = 1000
+_MOST_KINDS, _LEAST_OF_OWN_DRAW = 1000, 0.9
 # Folds train on each other's rows, which can double the variance of their mean prediction.
 _CROSS_FIT_INFLATION = 2.0
 _ABOUT_LABELLING = re.compile("(?i)annot|batch|coded|coder|done|drawn|gold|label|sampl|split|train")
@@ -93,6 +94,7 @@ def evidence_of_selection(
                 logits -= logits.mean(1, keepdims=True)
                 p = mean_p(logits, is_drawn, _CROSS_FIT_INFLATION)
                 tests.append((p, "they differ from the rest in what the model predicts"))
+        tests += [_test_of_own_draw(draws, each) for each in {0, seed}]
         for size in _NEIGHBOURHOODS:
             p = clumping_p(compared // size, is_drawn)
             tests.append((p, "they stand together in runs of neighbouring rows"))
@@ -101,6 +103,17 @@ def evidence_of_selection(
             if not _is_added(name, others.column_names):
                 tests += _tests_of_column(name, as_text(cells).combine_chunks(), is_drawn)
     return _evidence(tests)
+
+
+def _test_of_own_draw(draws: Draws, seed: int) -> Test:
+    """Labels that were copied from a sheet hold the first rows of Moda's order for this seed.
+
+    If that sample was plain they hold little else, and if it was targeted they go far down it.
+    """
+    is_drawn = np.isin(draw_order(np.zeros_like(draws.strata), seed), draws.rows, kind="table")
+    first, is_plain = int(is_drawn.argmin()), is_drawn[: len(draws)].mean() > _LEAST_OF_OWN_DRAW
+    evidence = "they come from a sheet of Moda's with unequal chances, so give that as --labels"
+    return 1.0 if is_plain else float(is_drawn.mean()) ** first, evidence
 
 
 def _evidence(tests: Sequence[Test]) -> list[str]:
