@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 from socket import socket
-from typing import Any
 
 import moda_jax
 from moda_jax.adapting.members import Sources
@@ -123,10 +122,8 @@ def label(
     check_format(out := Path(out))
     check_place(out, [data] if isinstance(data, str | Path) else [])
     if classes and not (bundle or codebook or score_columns or prediction_column):
-        codebook, classes = (
-            {(split_names(label_column) or ["label"])[0]: {"classes": classes}},
-            None,
-        )
+        [column, *_] = split_names(label_column) or ["label"]
+        codebook, classes = {column: {"classes": classes}}, None
     members = split_names(score_columns), split_names(prediction_column)
     sources = Sources(load_members(bundle, classes), *members, base, classes)
     target = aim_of(sources, (text_column, label_column, None), codebook, aim, keywords, seed)
@@ -153,35 +150,36 @@ def label(
     is_targeted = targeted and first.follows_seed and not first.plan.cluster
     goal = Goal(min(rows, len(sampling.table)), width, level, is_targeted)
 
-    result = beside(out, "result", keeps_format=False)
-    model = {"base": base, "score_columns": score_columns, "prediction_column": prediction_column}
-    model |= {"codebook": codebook, "classes": classes, "label_column": label_column}
-    reading = {"sheet": sheet, "encoding": encoding, "text_column": text_column}
-    reading |= {
-        "id_column": id_column,
-        "by": [*first.plan.by] or None,
-        "level": level,
-        "seed": seed,
-    }
-
     adapt = partial(
-        _adapt, result, {"bundle": bundle, "data": data, "labels": out} | model | reading
+        moda_jax.adapt,
+        bundle,
+        data,
+        out,
+        base=base,
+        codebook=codebook,
+        id_column=id_column,
+        by=[*first.plan.by] or None,
+        level=level,
+        classes=classes,
+        score_columns=score_columns,
+        prediction_column=prediction_column,
+        sheet=sheet,
+        encoding=encoding,
+        text_column=text_column,
+        label_column=label_column,
+        seed=seed,
     )
     shown = [] if show is None else sampling.layout.beside_texts(show)
     with ExitStack() as on_failure:
         listener = on_failure.enter_context(listener_on(port))
-        file = SheetFile(out, sampling, questions, first, encoding)
+        file = SheetFile(out.absolute(), sampling, questions, first, encoding)
         on_failure.pop_all()
     planner = Planner(file, sampling, variables, goal)
-    settings = Settings(coder, overlap, shown, adapt, result)
+    settings = Settings(coder, overlap, shown, adapt, beside(out, "result", keeps_format=False))
     page = LabellingPage(Session(file, sampling, questions, planner, settings), listener)
     if browser:
         webbrowser.open(page.url)
     return page
-
-
-def _adapt(result: Path, arguments: dict[str, Any], _: object) -> None:
-    moda_jax.save(moda_jax.adapt(**arguments), result)
 
 
 def _check_options(coder: str, overlap: float, aims_in_vain: bool) -> None:

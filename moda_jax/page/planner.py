@@ -94,10 +94,8 @@ class Planner:
 
     def _judge_width(self) -> None:
         """Only every `ROUND_ROWS` labels from the second round on, or luck would end a study."""
-        (rounds, past), wanted = (
-            divmod(len(self._file.saved.lines.done), ROUND_ROWS),
-            self.goal.width,
-        )
+        rounds, past = divmod(len(self._file.saved.lines.done), ROUND_ROWS)
+        wanted = self.goal.width
         if wanted and self.widths and rounds > 1 and (rounds > self._checked or not past):
             self.has_reached_width |= max(each.now for each in self.widths) <= wanted
         self._checked = max(rounds, self._checked)

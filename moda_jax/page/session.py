@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from moda_jax.adapting.aiming import Aim
 from moda_jax.errors import ModaError
 from moda_jax.io.tables.columns import text_of
 from moda_jax.page.chores import Chore
@@ -18,6 +17,7 @@ from moda_jax.page.precision import MORE_LABELS
 from moda_jax.page.sheet_file import Saved, SheetFile
 from moda_jax.study.coders import RULING
 from moda_jax.study.names import label_key
+from moda_jax.workflows.adapt import Adaptation
 from moda_jax.workflows.sampling import Sampling
 
 Json = dict[str, Any]
@@ -50,12 +50,12 @@ class Request:
 
 @dataclass(frozen=True)
 class Settings:
-    """`shown` are the columns that the user asked to see. `adapt` writes the folder `result`."""
+    """`shown` are the columns that the user asked to see. What `adapt` gives goes to `result`."""
 
     coder: str
     overlap: float
     shown: Sequence[str]
-    adapt: Callable[[Aim], None]
+    adapt: Callable[[], Adaptation]
     result: Path
 
 
@@ -155,7 +155,7 @@ class Session:
         try:
             with self._file.current() as saved:
                 lines = saved.lines
-            self._planner.worker.call(self._settings.adapt)
+            self._planner.worker.call(_adapt_and_save, self._settings)
             self._adapted = lines
         finally:
             self._is_adapting = False
@@ -230,3 +230,9 @@ class Session:
             item["disputed"] = saved.lines.disputes.get(draw, [])
             item["others"] = [(each.coder, picked(each), each.note) for each in others]
         return item
+
+
+def _adapt_and_save(_: object, settings: Settings) -> None:
+    from moda_jax.workflows.save import save  # The page starts sooner without it.
+
+    save(settings.adapt(), settings.result)
