@@ -35,6 +35,7 @@ STRATIFY = flags.DEFINE_bool("stratify", False, "Draw as many rows from each gro
 STOP = flags.DEFINE_integer("stop", None, "The coder stops after this many rows.")
 WIDTH = flags.DEFINE_float("width", None, "Stop after the first round that reaches this width.")
 SCRAMBLE = flags.DEFINE_float("scramble", 0, "Give this share of the rows another row's text.")
+SLIPS = flags.DEFINE_float("slips", 0, "Give this share of the rows the rarest class.")
 COEFFICIENTS = flags.DEFINE_bool("coefficients", False, "Also fit a linear and a logit model.")
 PEER = flags.DEFINE_bool("peer", False, "Also run ppi-python, on the unadapted model.")
 
@@ -58,12 +59,14 @@ def tables() -> Iterator[tuple[str, pd.DataFrame, Row]]:
         yield column, corpus.reset_index(drop=True), options | {"ratings": [column] * RATINGS.value}
 
 
-def scrambled(table: pd.DataFrame) -> pd.DataFrame:
+def spoiled(table: pd.DataFrame, column: str) -> pd.DataFrame:
     """No model can know the labels of such rows, however sure of them it is."""
     rng, texts = np.random.default_rng(common.SEED.value), table["text"].to_numpy(copy=True)
     rows = rng.permutation(len(table))[: round(SCRAMBLE.value * len(table))]
     texts[rows] = texts[rng.permutation(rows)]
-    return table.assign(text=texts)
+    labels, rarest = table[column], table[column].value_counts().idxmin()
+    labels = labels.mask(rng.random(len(table)) < SLIPS.value, rarest)
+    return table.assign(text=texts, **{column: labels})
 
 
 def study(
@@ -192,7 +195,8 @@ def main() -> None:
     for (name, table, options), keywords in zip(
         found, KEYWORDS.value or [None] * len(found), strict=True
     ):
-        measured = measure(scrambled(table), options, keywords, -(-DRAWS.value // len(found)))
+        table = spoiled(table, options["label_column"])
+        measured = measure(table, options, keywords, -(-DRAWS.value // len(found)))
         rows += ({"corpus": Path(common.DATA.value[0]).stem, "table": name} | r for r in measured)
     rows, keys = pd.DataFrame(rows), ["corpus", "rounds", "quantity"]
     terms = rows.assign(square=rows["error"] ** 2).groupby([*keys, "table", "term"], sort=False)

@@ -35,7 +35,7 @@ from moda_jax.text.grams import lacks_spaces
 FEWEST_LABELS = STACK.fewest_labels
 # These were set with `experiments.estimates.rounds`. First, the least doubt as a share of the mean:
 # rows that the model is sure of must be drawn too, or nothing would show that it is wrong.
-_FLOOR = 0.35
+_FLOOR, _FLOOR_STEPS = 0.5, 10
 # The prior mean and spread of the power of p (1 - p) that squared errors follow.
 _POWER_OF_CLASSES, _POWER_OF_RATINGS = (0.5, 0.4), (0.0, 0.5)
 # Rows with a keyword are taken to be cases half the time, with the weight of this many labels.
@@ -122,7 +122,9 @@ class Aim:
             aimed = zip(guesses, self.aimed([g.labels.variable for g in guesses]), strict=True)
             relative = [_relative_squares(guess, own, matches) for guess, own in aimed if own]
         doubts = np.sqrt(np.mean(relative, 0))
-        return np.maximum(doubts / doubts.mean(), _FLOOR)
+        for _ in range(_FLOOR_STEPS):  # Each step raises the mean, by less and less.
+            doubts = np.maximum(doubts, _FLOOR * doubts.mean())
+        return doubts
 
     def _matches(self, pool: pa.Table) -> Bool[np.ndarray, " pool"]:
         """Which rows have a word that starts with a keyword."""
