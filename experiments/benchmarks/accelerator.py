@@ -3,10 +3,11 @@
     python -m experiments.benchmarks.accelerator
 
 It needs no network and no data: texts are synthetic, and the encoder has random weights in the size
-of roberta-base. First, scores, a short fine-tuning and a sweep are compared with those of another
-process, which has only the CPU and float32. A gap past its limit ends the run with an error. Then
-scoring, fine-tuning and the fits of a sweep are timed, without compiling. No timing starts after
-`--minutes`, so that the whole takes about 8. With no accelerator it runs on the CPU, on less work.
+of roberta-base. First, scores, a short fine-tuning, a BiLSTM and a sweep are compared with those of
+another process, which has only the CPU and float32. A gap past its limit ends the run with an
+error. On a GPU they are also compared with a second run there. Then the fits of a sweep, scoring,
+fine-tuning and the word networks are timed, without compiling. No timing starts after `--minutes`.
+With no accelerator it runs on the CPU, on less work.
 """
 
 import multiprocessing
