@@ -48,7 +48,8 @@ def tables() -> Iterator[tuple[str, pd.DataFrame, Row]]:
     """Each one's name, its rows, and the keywords that `sample` and `adapt` share."""
     if HELD_OUT.value:
         [(_, corpus)] = common.corpora()
-        for cell in common.held_out(corpus, **common.training()):
+        training = common.training() | ({"base": None} if common.MODEL.value == "linear" else {})
+        for cell in common.held_out(corpus, **training):
             options = {"bundle": cell.bundle, "label_column": "label"}
             yield cell.domain, common.rows_of(corpus, cell.domain), options
         return

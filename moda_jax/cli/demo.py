@@ -78,7 +78,7 @@ def demo(out: Path = Path("moda-demo")) -> str:
     return (
         f"\nWith every label, the coefficient of length[T.short] is {gap:z.3f}.\n"
         f"Open {adapted / 'report.html'} and {regression / 'report.html'}\n\n"
-        f"# To try labelling these texts yourself:\n$ moda {shlex.join(labelling)}"
+        f"To try labelling these texts yourself, run:\nmoda {shlex.join(labelling)}"
     )
 
 

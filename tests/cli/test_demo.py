@@ -15,6 +15,14 @@ def test_the_demo_runs_from_its_cache_and_its_commands_can_be_repeated(moda, tru
     assert Path("moda-demo/adapted/estimates.json").read_text() == estimates
 
 
+def test_the_demo_gives_a_command_that_opens_the_page(moda, trusted_demo_index, monkeypatch):
+    monkeypatch.setattr("webbrowser.open", (opened := []).append)
+    monkeypatch.setattr("moda_jax.page.label.LabellingPage.wait", lambda _: None)
+    run = moda(moda("demo").out.splitlines()[-1].removeprefix("moda "))
+    assert f"Label at {opened[0]}\n" in run.out
+    assert Path("moda-demo/mine.csv").exists()
+
+
 def test_a_wrong_or_missing_archive_is_refused(moda, demo_index):
     assert "another file" in moda("demo").err
     (demo_index.parent / "index.html").write_text("")

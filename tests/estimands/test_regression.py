@@ -73,7 +73,8 @@ def test_fixed_effects_are_those_of_pyfixest(formula, cluster, weights):
 
         ordered = with_reference_order(rows)
         errors = {"CRV1": cluster} if cluster else "hetero"
-        expected = pyfixest.feols(formula, ordered, errors, weights=weights, fixef_tol=1e-11).tidy()
+        exact = pyfixest.MapDemeaner(fixef_tol=1e-11)
+        expected = pyfixest.feols(formula, ordered, errors, weights=weights, demeaner=exact).tidy()
     result = estimate(measured(rows), formula=formula, cluster=cluster, weight_column=weights)
     found = result.estimates.set_index("term")
     assert_allclose(found["estimate"], expected["Estimate"], atol=1e-7)
