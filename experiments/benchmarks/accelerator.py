@@ -3,23 +3,20 @@
     python -m experiments.benchmarks.accelerator
 
 It needs no network and no data: texts are synthetic, and the encoder has random weights in the size
-of roberta-base. First, scores, a short fine-tuning, a BiLSTM and a sweep are compared with those of
-another process, which has only the CPU and float32. A gap past its limit ends the run with an
-error. On a GPU they are also compared with a second run there. Then the fits of a sweep, scoring,
-fine-tuning and the word networks are timed, without compiling. No timing starts after `--minutes`.
-With no accelerator it runs on the CPU, on less work.
+of roberta-base. First, scores, a short fine-tuning and a sweep are compared with those of another
+process, which has only the CPU and float32. A gap past its limit ends the run with an error. Then
+scoring, fine-tuning and the fits of a sweep are timed, without compiling. No timing starts after
+`--minutes`, so that the whole takes about 8. With no accelerator it runs on the CPU, on less work.
 """
 
 import multiprocessing
 import os
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import chain, product
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 import jax
@@ -30,7 +27,7 @@ from absl import flags
 
 import moda_jax
 from experiments import common, results
-from experiments.benchmarks import encoder, word_networks
+from experiments.benchmarks import encoder
 from experiments.benchmarks.linear_peer import pytorch_lasso
 from experiments.benchmarks.timing import Cost, compared, time_call
 from moda_jax.runtime import devices
@@ -45,20 +42,10 @@ from moda_jax.training.splits import split_by_row
 MINUTES = flags.DEFINE_float("minutes", 6.5, "No timing starts after this long.")
 SWEEP_ROWS = flags.DEFINE_integer("sweep_rows", None, "Default 40,000, and 2,000 on a CPU.")
 
-_CLASSES, _DOMAINS, _WORDS, _WORD_ROWS = 19, 3, 8000, 5000
+_CLASSES, _DOMAINS, _WORDS = 19, 3, 8000
 # A gap is a share of how much the probabilities vary by text, so an unrelated result's is over 1.
 _LARGEST_GAP = 0.25
 _TOLERANCES = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)
-
-
-def vocabulary() -> np.ndarray:
-    letters = np.random.default_rng(0).integers(0, 26, (_WORDS, 6))
-    return np.array(["".join(chr(97 + letter) for letter in word) for word in letters])
-
-
-def save_vectors(path: Path, width: int) -> None:
-    values = np.random.default_rng(0).normal(size=(_WORDS, width)).round(2)
-    pd.DataFrame(values, vocabulary()).to_csv(path, sep=" ", header=False)
 
 
 def synthetic(rows: int, shortest: int, longest: int, easy: bool = False) -> pd.DataFrame:
@@ -67,7 +54,9 @@ def synthetic(rows: int, shortest: int, longest: int, easy: bool = False) -> pd.
     A third of the labels are random. An `easy` corpus has none such, and two classes of one hint.
     """
     classes, kinds_of_hint, noise = (2, 1, 0) if easy else (_CLASSES, 20, 1 / 3)
-    rng, words = np.random.default_rng([rows, longest]), vocabulary()
+    rng = np.random.default_rng([rows, longest])
+    letters = np.random.default_rng(0).integers(0, 26, (_WORDS, 6))
+    words = np.array(["".join(chr(97 + letter) for letter in word) for word in letters])
     labels, texts = rng.integers(0, classes, rows), []
     for label, length in zip(labels, rng.integers(shortest, longest, rows), strict=True):
         common_words = (_WORDS ** rng.random(length)).astype(int)
@@ -78,39 +67,30 @@ def synthetic(rows: int, shortest: int, longest: int, easy: bool = False) -> pd.
     return pd.DataFrame({"text": texts, "label": labels, "domain": domains}).astype(str)
 
 
-def answers(timed: Path, small: Path, vectors: Path) -> dict[str, np.ndarray]:
+def answers(timed: Path, small: Path) -> dict[str, np.ndarray]:
     def probabilities(bundle: object, rows: pd.DataFrame) -> np.ndarray:
         return moda_jax.predict(bundle, rows[["text"]]).filter(regex="^p_").to_numpy()
 
     rows = synthetic(300, 8, 40, easy=True)
     tuned = moda_jax.train(rows, model="encoder", base=small, epochs=6, learning_rate=3e-3)
-    lstm = moda_jax.train(rows, model="bilstm", vectors=vectors, sentence_width=32, epochs=3)
     [cell] = moda_jax.sweep(rows, recipe="paper", held_out=["0"])
     return {
         "scoring": probabilities(timed, rows[:40]),
         "fine-tuning": probabilities(tuned, rows),
-        "bilstm": probabilities(lstm, rows),
         "sweep": probabilities(cell.bundle, rows),
     }
 
 
-def gaps(*paths: Path) -> Iterator[dict[str, Any]]:
-    def gap(found: np.ndarray, expected: np.ndarray) -> float:
-        return abs(found - expected).mean() / abs(expected - expected.mean(0)).mean()
-
+def gaps(timed: Path, small: Path) -> dict[str, float]:
     on_cpu = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(jax.device_count())}
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context) as first, ProcessPoolExecutor(1, context) as second:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         with mock.patch.dict(os.environ, on_cpu, MODA_PRECISION="float32"):
-            expected = first.submit(answers, *paths)
-        # Only a GPU can be shared with another process.
-        again = second.submit(answers, *paths) if jax.default_backend() == "gpu" else None
-        for work, found in answers(*paths).items():
-            yield {
-                "work": f"{work}, results",
-                "gap": gap(found, expected.result()[work]),
-                "gap_between_runs": gap(found, again.result()[work]) if again else np.nan,
-            }
+            expected = pool.submit(answers, timed, small)
+        found = answers(timed, small)
+        return {
+            work: abs(found[work] - each).mean() / abs(each - each.mean(0)).mean()
+            for work, each in expected.result().items()
+        }
 
 
 def time_encoder(texts: list[str], folder: Path) -> Iterator[dict[str, object]]:
@@ -121,11 +101,6 @@ def time_encoder(texts: list[str], folder: Path) -> Iterator[dict[str, object]]:
             ours[work] = cost
         else:
             yield compared(work, ours[work], cost)
-
-
-def time_words(vectors: Path) -> Iterator[dict[str, object]]:
-    rows = synthetic(_WORD_ROWS // (50 if devices.on_cpu() else 1), 8, 40, easy=True)
-    return word_networks.measure(rows, vectors, fusions=["none"])
 
 
 def time_sweep() -> Iterator[dict[str, object]]:
@@ -161,16 +136,14 @@ def main() -> None:
         timed, small = Path(folder, "timed"), Path(folder, "small")
         encoder.save_classifier(common.BASE.value[0], texts, timed)
         encoder.save_classifier("random-tiny", texts, small)
-        vectors = Path(folder, "words.vec")
-        save_vectors(vectors, 8 if common.QUICK.value else 300)
-        for row in gaps(timed, small, vectors):
+        for work, gap in gaps(timed, small).items():
+            rows.append({"work": f"{work} beside the CPU", "gap": gap})
+            if not gap <= _LARGEST_GAP:
+                raise SystemExit(
+                    f"The probabilities of {work} have a gap of {gap:.2f} to the CPU's."
+                )
+        for row in chain(time_sweep(), time_encoder(texts, timed)):
             rows.append(row)
-            print(row, file=sys.stderr)
-            if not row["gap"] <= _LARGEST_GAP:
-                raise SystemExit(f"{row['work']}: the gap to the CPU's is {row['gap']:.2f}.")
-        for row in chain(time_sweep(), time_encoder(texts, timed), time_words(vectors)):
-            rows.append(row)
-            print(row, file=sys.stderr)
             if time.monotonic() > deadline:
                 print("Time is up, so any further timings are left out.")
                 break

@@ -119,12 +119,8 @@ def measure(
                 rows = rows[rows["tokens"].cumsum() <= TOKENS.value * min(768 / width, 2) ** 2]
                 labels = [np.arange(len(rows)) % 2] * (work == "fine-tuning")
                 run = partial(call, rows["text"].tolist(), *labels)
-                # JAX compiles for each shape, and a GPU's libraries plan for it. Other systems only
-                # need to set up their memory.
-                if "Moda" in system or peers.DEVICE != "cpu":
-                    run()
-                else:
-                    call(texts[:2], *(each[:2] for each in labels))
+                # Only JAX has anything to compile, but every system gets to set up its memory.
+                run() if "Moda" in system else call(texts[:2], *(each[:2] for each in labels))
                 seconds = time_call(run).seconds
                 speed = {"seconds": seconds, "tokens_a_second": rows["tokens"].sum() / seconds}
                 yield {"work": work, "system": system, "texts": kind, **speed}

@@ -8,7 +8,7 @@ hardware has. `unpacked` is its LSTM run over the padding too, which is quicker,
 change results. Compiling is left out.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 
@@ -19,10 +19,8 @@ import torch
 from torch import nn
 
 from experiments import common, results
-from experiments.benchmarks.encoder_peers import DEVICE
 from experiments.benchmarks.timing import compared, time_call
 from moda_jax.instruments.words import DOMAIN, GENERIC
-from moda_jax.io.files import PathLike
 from moda_jax.models.head import Head
 from moda_jax.runtime.devices import precision
 from moda_jax.text.ragged import Ragged
@@ -35,8 +33,7 @@ from moda_jax.training.networks.words import SCHEDULES, untrained_network, word_
 class Peer(nn.Module):
     def __init__(self, encoder: str, tables: list[np.ndarray], classes: int) -> None:
         super().__init__()
-        self.tables = [torch.tensor(each, device=DEVICE).float() for each in tables]
-        width = tables[0].shape[1]
+        self.tables, width = [torch.tensor(each).float() for each in tables], tables[0].shape[1]
         self.mix = nn.Parameter(torch.ones(2), requires_grad=len(tables) > 1)
         self.lstm = (
             nn.LSTM(width, 150, batch_first=True, bidirectional=True)
@@ -49,14 +46,13 @@ class Peer(nn.Module):
         self.head = nn.Sequential(nn.Dropout(0.5), nn.Linear(300, classes))
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        # Packing takes its lengths on the host.
-        lengths, tokens = (tokens >= 0).sum(1).clamp(min=1), tokens.to(DEVICE)
         real = (tokens >= 0)[..., None]
         vectors = self.tables[0][tokens]
         if len(self.tables) > 1:
             vectors = self.mix[0] * vectors + self.mix[1] * self.tables[1][tokens]
         vectors = nn.functional.dropout(vectors * real, 0.2)
         if self.lstm and self.packs:
+            lengths = real.sum((1, 2)).clamp(min=1)
             packed = nn.utils.rnn.pack_padded_sequence(vectors, lengths, True, enforce_sorted=False)
             states = nn.utils.rnn.pad_packed_sequence(self.lstm(packed)[0], True)[0]
         elif self.lstm:
@@ -72,21 +68,21 @@ def peer_epoch(
 ) -> Callable[[], None]:
     rows = [torch.tensor(each) for each in np.split(documents.values, documents.offsets[1:-1])]
     learning = [param for param in model.parameters() if param.requires_grad]
-    optimiser, truth = torch.optim.AdamW(learning, fused=True), torch.tensor(labels).long()
+    optimiser = torch.optim.AdamW(learning, fused=True)
 
     def epoch(most: int | None = None) -> None:
         for batch in torch.randperm(len(rows))[:most].split(SCHEDULES["best"].batch):
             tokens = nn.utils.rnn.pad_sequence([rows[n] for n in batch], True, -1).long()
-            with torch.autocast(DEVICE, torch.bfloat16, enabled=half):
-                loss = nn.functional.cross_entropy(model(tokens), truth[batch].to(DEVICE))
+            with torch.autocast("cpu", torch.bfloat16, enabled=half):
+                loss = nn.functional.cross_entropy(
+                    model(tokens), torch.tensor(labels).long()[batch]
+                )
             loss.backward()
             nn.utils.clip_grad_norm_(learning, 1.0)
             optimiser.step()
             optimiser.zero_grad()
-        if DEVICE == "cuda":
-            torch.cuda.synchronize()
 
-    epoch(200 if DEVICE == "cpu" else None)  # cuDNN plans for each shape that it meets.
+    epoch(200)
     return epoch
 
 
@@ -96,12 +92,10 @@ def our_epoch(run: Run, states: list[object], rows: np.ndarray) -> None:
     jax.block_until_ready(states[0])
 
 
-def measure(
-    table: pd.DataFrame, vectors: PathLike | None, fusions: Sequence[str] = ("none", "joint")
-) -> Iterator[dict[str, object]]:
+def measure(table: pd.DataFrame) -> Iterator[dict[str, object]]:
     corpus = read_corpus(table, None, None, "text", "label", "domain")
-    for encoder, fusion in product(("cnn", "bilstm"), fusions):
-        options = training_options(model=encoder, vectors=vectors, fusion=fusion)
+    for encoder, fusion in product(("cnn", "bilstm"), ("none", "joint")):
+        options = training_options(model=encoder, vectors=common.VECTORS.value, fusion=fusion)
         words, params = word_tables(corpus, options)
         network = untrained_network(words, params, options)
         head = Head(len(corpus.classes), len(corpus.domain_names), "intercept")
@@ -112,7 +106,7 @@ def measure(
 
         tables = [params[name] for name in (GENERIC, DOMAIN) if name in params]
         documents = network.splitter.numbers(corpus.texts)[0]
-        model = Peer(encoder, tables, head.num_classes).to(DEVICE)
+        model = Peer(encoder, tables, head.num_classes)
         costs = []
         for packs in (True, False) if model.lstm else (True,):
             model.packs = packs
@@ -126,9 +120,7 @@ def measure(
 
 def main() -> None:
     rows = pd.DataFrame(
-        {"corpus": name, **row}
-        for name, corpus in common.corpora()
-        for row in measure(corpus, common.VECTORS.value)
+        {"corpus": name, **row} for name, corpus in common.corpora() for row in measure(corpus)
     )
     results.report(rows, rows.drop(columns="megabytes").set_index(["corpus", "work"]))
 

@@ -223,7 +223,7 @@ CASES = [
             means(r, "words", "distance").sort_values().index.tolist() == ["least", "all", "most"]
         ),
     ),
-    ("benchmarks.accelerator", "", "work", 9, lambda r: is_timed(r) and r["gap"].max() < 1e-4),
+    ("benchmarks.accelerator", "", "work", 6, lambda r: is_timed(r) and r["gap"].max() < 1e-4),
     ("benchmarks.derivatives", "", "work", 4, is_timed),
     ("benchmarks.commands", "", "work", 8, is_timed),
     ("benchmarks.encoder", "", "system", 2, lambda r: (r["tokens_a_second"] > 0).sum() == 4),
