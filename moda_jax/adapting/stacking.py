@@ -33,7 +33,7 @@ _MOST_JUDGES = 2000
 _PENALTIES = {"terms": (4.0,), "dense": (2.0,), "embedding": (0.6, 4.0), "scores": (1.0,)}
 # For each kind of term: the weight that all such terms start with, and the precision of each.
 _PRIORS = {"model": (1.0, 2.0), "ridge": (1.0, 0.5), "names": (0.3, 2.0)}
-_BIAS_PRECISION = 1.0
+_BIAS_PRECISION, _ROUNDING = 1.0, 1e-4
 
 # From each fold's weight of a term, its part of the adapter's weights, and of its bias.
 LinearForm = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -111,8 +111,12 @@ def _terms(
         """The term `inputs @ matrix`, centred as in DSNorm, and scaled to any given `spread`."""
         mean = np.average(inputs, 0, examples.table_weights)
         logits = (inputs - mean) @ matrix
+        rounding = _ROUNDING * float(logits.std())
         logits -= logits.mean(1, keepdims=True)
-        factor = 1.0 if spread is None else spread / (float(logits.std()) or np.inf)
+        # Classes may differ by rounding alone, as when an encoder knows none of their names.
+        factor, own = 1.0, float(logits.std())
+        if spread is not None:
+            factor = spread / own if own > rounding else 0.0
         return _Term(
             kind,
             block,

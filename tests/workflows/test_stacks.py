@@ -206,3 +206,13 @@ def test_a_mistake_is_explained(target, labels, options, message):
     labels = pd.Series(labels, dtype=object).reindex(range(100))
     with pytest.raises(ModaError, match=message):
         moda_jax.adapt(data=target[["text"]][:100].assign(label=labels), base="none", **options)
+
+
+def test_class_names_that_differ_by_rounding_alone_add_nothing(study, tiny_bert, monkeypatch):
+    def alike(block, texts):
+        return np.tile(np.linspace(0.1, 0.7, block.width, dtype=np.float32), (len(texts), 1))
+
+    monkeypatch.setattr("moda_jax.adapting.stacking.embedded", alike)
+    labels = study["tone"].where(np.random.default_rng(0).permutation(len(study)) < 250)
+    result = moda_jax.adapt(None, study[["text"]], labels, base=tiny_bert)
+    assert (result.predictions["prediction"] == study["tone"]).mean() > 0.8
