@@ -131,10 +131,10 @@ class Planner:
         # Outside the file's lock, so that it keeps no label waiting.
         longer = self._file.laid_out(self._extended(before.drawn), before.lines.sheet)
         with self._file.current() as saved:
-            if saved.drawn is before.drawn and saved is not before:
-                longer = self._file.laid_out(longer.drawn, saved.lines.sheet)
-            if saved.drawn is before.drawn:
+            if saved is before:
                 self._file.write(longer)
+            elif saved.drawn is before.drawn:  # Only labels have come in since.
+                self._file.write(self._file.laid_out(longer.drawn, saved.lines.sheet))
         self._drawing.wake()
 
     def _extended(self, drawn: Drawn) -> Drawn:

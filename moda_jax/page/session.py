@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import moda_jax
 from moda_jax.errors import ModaError
 from moda_jax.io.tables.columns import text_of
 from moda_jax.page.chores import Chore
@@ -233,6 +234,4 @@ class Session:
 
 
 def _adapt_and_save(_: object, settings: Settings) -> None:
-    from moda_jax.workflows.save import save  # The page starts sooner without it.
-
-    save(settings.adapt(), settings.result)
+    moda_jax.save(settings.adapt(), settings.result)
