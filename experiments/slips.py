@@ -28,10 +28,10 @@ from sklearn.pipeline import make_pipeline
 
 import moda_jax
 from experiments import common, results
-from moda_jax.adapting.adaptation import Adapted, Reviewed
 from moda_jax.adapting.checks.randomness import evidence_of_selection
 from moda_jax.adapting.checks.seen import refuse_seen_scores, refuse_seen_texts
 from moda_jax.adapting.outside_scores import bundle_of_probabilities
+from moda_jax.adapting.results import Adapted, Reviewed
 from moda_jax.study.draws import Draws
 from moda_jax.study.labels import Answers
 from moda_jax.study.matching import keys_of_texts

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from moda_jax.bundle import Bundle as Bundle
     from moda_jax.errors import ModaError as ModaError
+    from moda_jax.errors import ModaWarning as ModaWarning
     from moda_jax.page.label import LabellingPage as LabellingPage
     from moda_jax.page.label import label as label
     from moda_jax.runtime.grid import map_grid as map_grid
@@ -46,6 +47,7 @@ _HOMES = {verb: f"workflows.{verb}" for verb in _VERBS} | {
     "Estimation": "workflows.estimate",
     "LabellingPage": "page.label",
     "ModaError": "errors",
+    "ModaWarning": "errors",
     "Sample": "workflows.sample",
     "Shift": "workflows.shift",
     "label": "page.label",

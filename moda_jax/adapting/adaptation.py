@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pkgutil import resolve_name
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from moda_jax.adapting.embeddings import smoothings_for
 from moda_jax.adapting.labelled_sets import LabelledSets
-from moda_jax.adapting.method import Contribution, Fitted, Method, Task
+from moda_jax.adapting.method import Fitted, Method, Task
+from moda_jax.adapting.results import Adapted, Measured, OutOfFold, Reviewed
 from moda_jax.adapting.stacking import STACK
-from moda_jax.adapting.table_reader import TableReader
-from moda_jax.adapting.train_labels import TrainLabels
+from moda_jax.adapting.table_reader import Part, TableReader
+from moda_jax.adapting.train_labels import TrainLabels, read_train_labels
 from moda_jax.arrow import take_rows
 from moda_jax.errors import ModaError
 from moda_jax.instruments.base import Instrument
 from moda_jax.instruments.stack import Stack
 from moda_jax.instruments.storing import spans_of
 from moda_jax.models.adapter import Adapter
-from moda_jax.shapes import Float, Int, Shaped
+from moda_jax.shapes import Float
+from moda_jax.study.draws import COMPARED_ROWS
 from moda_jax.study.labels import Labels
 from moda_jax.study.variable import Variable
 from moda_jax.text.selection import with_variants
@@ -35,58 +36,31 @@ _MOST_ROWS_FOR_VECTORS = 100_000
 _COMPARED_BEFORE_TRAINING, _FEWEST_TO_COMPARE = 250, 50
 
 
-class OutOfFold(NamedTuple):
-    """One model's value for every drawn row, predicted without that row's label."""
-
-    predicted: Shaped[np.ndarray, " n"]
-    instability: float = 0.0
-
-
 @dataclass(frozen=True)
-class Reviewed:
-    """What an instrument made of the table, before any label of the consumer's touched it.
+class LabelledTable:
+    """A table with its labels, and the consumer's choices that any model is adapted under.
 
     Attributes:
-        compared: The drawn rows and some random others, in order, for checks to compare.
-        unadapted: Their logits. They are all 0 if the instrument has no scores.
-        by_members: Their logits by each member of a stack, side by side.
-        familiarity, lengths: As in `Reading`.
+        labels: Each variable's. Only a stack takes several.
+        train_labels: A table of labelled rows that were not drawn at random.
+        prior: Class shares that are known from elsewhere.
     """
 
-    compared: Int[np.ndarray, " compared"]
-    unadapted: Float[np.ndarray, "compared classes"]
-    by_members: Float[np.ndarray, "compared scores"]
-    familiarity: Float[np.ndarray, " rows"]
-    lengths: Int[np.ndarray, " rows"]
+    table: pa.Table
+    text_columns: Sequence[str]
+    labels: Sequence[Labels]
+    train_labels: pa.Table | None = None
+    prior: Float[np.ndarray, " classes"] | None = None
+    excluded_terms: Sequence[str] = ()
+    rebuild_vectors: bool = False
+    seed: int = 0
 
-
-@dataclass(frozen=True)
-class Measured:
-    """What an adapted model says of one variable.
-
-    Attributes:
-        probabilities: Every row's. Those of labelled rows are out of fold.
-        out_of_fold: The predictions `after` adapting and, of a model that came with scores,
-            `before` it and by the paper's `bias`.
-        contributions: Those of a stack's members, for the answered rows of the sample.
-    """
-
-    probabilities: Float[np.ndarray, "rows classes"]
-    out_of_fold: dict[str, OutOfFold] = field(default_factory=dict)
-    contributions: dict[str, Contribution] | None = None
-    converged: bool = True
-
-
-@dataclass(frozen=True)
-class Adapted:
-    """An adapted model, what it says of each variable, and the `texts` that it learned from."""
-
-    method: str
-    instrument: Instrument
-    adapter: Adapter | None
-    reviewed: Reviewed
-    measured: list[Measured]
-    texts: pa.Array | None = None
+    def chosen(self, instrument: Instrument) -> list[TrainLabels]:
+        """Each variable's train labels, with their rows as this instrument takes them."""
+        return [
+            read_train_labels(self.train_labels, instrument, self.table, each, self.text_columns)
+            for each in self.labels
+        ]
 
 
 def method_for(name: str, instrument: Instrument, labels: int) -> Method:
@@ -102,19 +76,11 @@ def method_for(name: str, instrument: Instrument, labels: int) -> Method:
 
 
 def adapt_instrument(
-    instrument: Instrument,
-    table: pa.Table,
-    text_columns: Sequence[str],
-    labels: Sequence[Labels],
-    chosen: Sequence[TrainLabels],
-    *,
-    method: str,
-    prior: Float[np.ndarray, " classes"] | None,
-    excluded_terms: Sequence[str],
-    rebuild_vectors: bool,
-    seed: int,
+    instrument: Instrument, given: LabelledTable, method: str, part: Part | None = None
 ) -> Adapted:
-    """`labels` and `chosen` hold each variable's. Only a stack takes several."""
+    """What the result says of rows outside any `part` means nothing."""
+    table, text_columns, labels, seed = given.table, given.text_columns, given.labels, given.seed
+    chosen, prior, excluded_terms = given.chosen(instrument), given.prior, given.excluded_terms
 
     def inputs_of(rows: np.ndarray) -> pa.Array:
         return instrument.inputs(take_rows(table, rows), text_columns)
@@ -135,24 +101,26 @@ def adapt_instrument(
     # Even with nothing to learn from, this sheds what an earlier consumer added.
     learned_from = labelled if how.weighs_features else labelled[:0]
     instrument, usable = instrument.specialised(learned_from, hidden)
-    if rebuild_vectors:
+    if given.rebuild_vectors:
         from moda_jax.training.vectors.rebuilding import with_own_vectors
 
         some = np.sort(np.random.default_rng(seed).permutation(len(table))[:_MOST_ROWS_FOR_VECTORS])
         instrument = with_own_vectors(instrument, inputs_of(some), excluded_terms, seed)
-    longest = max(labels, key=len)
-    compared = longest.draws.with_others(seed)
+    longest, others = max(labels, key=len), COMPARED_ROWS
     if how.trains_layers:
         others = _COMPARED_BEFORE_TRAINING if len(longest.answered) >= _FEWEST_TO_COMPARE else 0
-        compared = longest.draws.with_others(seed, others)
+    compared = longest.draws.with_others(seed, others)
+    if part:
+        compared = np.union1d(longest.draws.rows, part.random.rows[:others])
     if not len(labelled):
         reader = TableReader(instrument, table, text_columns)
         return _without_labels(reader, longest.variable, prior, compared)
 
     examples = sets.examples(instrument)
-    smoothings = smoothings_for(instrument, table, text_columns, seed) if how is STACK else {}
+    readable = take_rows(table, part.rows) if part else table
+    smoothings = smoothings_for(instrument, readable, text_columns, seed) if how is STACK else {}
     # Layers that are about to change read only the labelled rows, so those give DSNorm its mean.
-    reader = None if how.trains_layers else TableReader(instrument, table, text_columns)
+    reader = None if how.trains_layers else TableReader(instrument, table, text_columns, part)
     sample_mean = partial(np.average, examples[0][0].scores, 0, examples[0][0].table_weights)
     mean_scores = reader.mean_scores if reader else sample_mean
     common = (usable, mean_scores, prior, hidden, seed, smoothings, len(labels) == 1)
@@ -162,7 +130,7 @@ def adapt_instrument(
     ]
     fits = [how.fit(task) for task in tasks]
     adapter = _side_by_side([fitted.adapter for fitted in fits])
-    reader = reader or TableReader(fits[0].instrument, table, text_columns)
+    reader = reader or TableReader(fits[0].instrument, table, text_columns, part)
     rows = reader.result(adapter.weights)
     before = (
         instrument.read(inputs_of(compared)).scores if how.trains_layers else rows.scores[compared]
@@ -194,9 +162,8 @@ def _measured(
     logits[chosen.table_rows] = fitted.out_of_fold[len(sample) + chosen.label_of_row]
     logits[sample.draws.rows] = fitted.out_of_fold[: len(sample)]
     after = OutOfFold(variable.predicted(logits[labels.draws.rows]), fitted.instability)
-    return Measured(
-        variable.expected(logits), {"after": after}, fitted.contributions, fitted.converged
-    )
+    about = (fitted.contributions, fitted.converged, len(chosen.values))
+    return Measured(variable.expected(logits), {"after": after}, *about)
 
 
 def _with_baselines(

@@ -15,11 +15,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.adapting.adaptation import adapt_instrument
+from moda_jax.adapting.adaptation import LabelledTable, adapt_instrument
 from moda_jax.adapting.members import Sources, model_for
 from moda_jax.adapting.outside_scores import Remarks
 from moda_jax.adapting.stacking import STACK
-from moda_jax.adapting.train_labels import read_train_labels
 from moda_jax.arrow import pc, take_rows
 from moda_jax.errors import ModaError, listed, warn
 from moda_jax.io.tables.columns import texts_of
@@ -83,16 +82,7 @@ class Aim:
         self.aimed(model.variables)
         labels = answers.labels(model.variables, self.seed)
         adapted = adapt_instrument(
-            model.instrument,
-            pool,
-            columns,
-            labels,
-            [read_train_labels(None, model.instrument, pool, each, columns) for each in labels],
-            method="auto",
-            prior=None,
-            excluded_terms=(),
-            rebuild_vectors=False,
-            seed=self.seed,
+            model.instrument, LabelledTable(pool, columns, labels, seed=self.seed), "auto"
         )
         found = (each.probabilities.astype(float) for each in adapted.measured)
         return [*map(Guess, labels, found)]

@@ -209,9 +209,14 @@ def _in_columns(
         yield Member(name, model.instrument, (in_column(model.variable, name),))
 
 
+def words_member(texts: pa.Array) -> Member:
+    """The words and pairs of words that the labelled rows will turn out to hold."""
+    return Member(WORDS, Linear.untrained(WORDS_AND_PAIRS.suited_to(texts)))
+
+
 def _on_texts(sources: Sources, texts: pa.Array) -> list[Member]:
     """The encoder, which comes by default if no bundle does, and the words."""
-    words = Member(WORDS, Linear.untrained(WORDS_AND_PAIRS.suited_to(texts)))
+    words = words_member(texts)
     if not sources.has_base and (sources.bundles or sources.base is not None):
         if not len(sources):
             sources.remarks.notes.append("With --base=none, the model learned from words alone.")

@@ -73,7 +73,7 @@ COMMANDS = {
         ("data", "out"),
         (
             *("bundle", "labels", "train_labels", "method", "prior", "by", "level", "classes"),
-            *("base", "codebook", "ratings", "rulings"),
+            *("base", "encoder_rows", "codebook", "ratings", "rulings"),
             *("id_column", "probability_column", "cluster", "weight_column", "assume_random"),
             *("score_columns", "prediction_column", "rebuild_vectors", "exclude_terms"),
             *(*_READING, "seed"),
@@ -195,6 +195,10 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "effect": (
         "Size of coefficient that --power is for (default: each estimate).",
         {"type": float},
+    ),
+    "encoder_rows": (
+        "Let encoders read only the labelled rows and this many random others.",
+        {"type": int},
     ),
     "encoding": ("Encoding of the tables that are not Unicode, such as cp1250.", {}),
     "epochs": ("The most epochs that a network trains for.", {"type": int}),

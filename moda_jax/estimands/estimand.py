@@ -43,16 +43,18 @@ class Estimand(NamedTuple):
         predicted: What a model expected of those rows, if one helps.
         mean_predicted: The mean of what it expects of all the rows.
         step: The size of one error. It is 1 for classes, and less for a rating between 0 and 1.
+        variance_of_mean: That of `mean_predicted`, if it is estimated from random rows.
     """
 
     observed: Float[np.ndarray, "n k"]
     predicted: Float[np.ndarray, "n k"] | float = 0.0
     mean_predicted: Float[np.ndarray, " k"] | float = 0.0
     step: float = 1.0
+    variance_of_mean: Float[np.ndarray, " k"] | float = 0.0
 
     def variance(self, design: Design) -> Float[np.ndarray, " k"]:
         """That of the corrected means, over the samples that might have been drawn."""
-        return design.variance(self.observed - self.predicted)
+        return design.variance(self.observed - self.predicted) + self.variance_of_mean
 
     def corrected(self, design: Design) -> Corrected:
         rows, residuals = len(self.observed), self.observed - self.predicted
@@ -62,8 +64,9 @@ class Estimand(NamedTuple):
         prior = _PRIOR_SUM_OF_SQUARES * self.step**2
         if design.targeted is not None:
             share = np.clip(estimate, 0, 1)
-            ratio = design.targeted_variance(residuals, prior) / design.unit_variance
-            return Corrected(estimate, ratio / (share * (1 - share) + prior / rows))
+            variance = design.targeted_variance(residuals, prior) + self.variance_of_mean
+            counted = design.unit_variance * (share * (1 - share) + prior / rows)
+            return Corrected(estimate, variance / counted)
         counted = design.weights @ self.observed
         unexplained = self.variance(design) / design.unit_variance * (rows - 1)
         total = counted * (1 - counted) * rows

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 import moda_jax
-from moda_jax.adapting.adaptation import Adapted, Measured
+from moda_jax.adapting.results import Adapted, Measured
 from moda_jax.estimands.agreement import agreement_of
 from moda_jax.estimands.metrics import (
     Baseline,
@@ -41,7 +41,7 @@ from moda_jax.stats.intervals import Interval, wilson
 from moda_jax.study.labels import Labels
 from moda_jax.study.rating import Rating
 
-_MODELS = ("before", "bias", "after")
+_MODELS = ("before", "bias", "after", "encoder")
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Settings:
     assume_random: bool
     weight_column: str | None
     cluster: str | None
+    encoder_rows: int | None
 
 
 @dataclass(frozen=True)
@@ -114,23 +115,22 @@ class Request(NamedTuple):
     settings: Settings
 
 
-def estimate(
-    adapted: Adapted, labels: Sequence[Labels], train_labels: Sequence[int], request: Request
-) -> dict[str, Any]:
+def estimate(adapted: Adapted, labels: Sequence[Labels], request: Request) -> dict[str, Any]:
     """One variable's record, or those of several under `variables`."""
     versions = {"moda": moda_jax.__version__} | {name: _version(name) for name in ("jax", "numpy")}
     shared = {
         "level": request.level,
         "method": adapted.method,
         "rows": len(adapted.reviewed.lengths),
+        "read_by_encoder": None if adapted.read is None else len(adapted.read),
     }
     shared |= {"seed": request.seed, "settings": request.settings, "versions": versions}
     warnings = [*warnings_for(adapted, labels, request.doubts)]
     notes = [*notes_for(adapted), *request.notes]
     members = request.by and dict(zip(request.by[0], members_of(request.by[1]), strict=True))
     records = {
-        each.variable.name: _record(adapted, measured, each, count, members, request)
-        for measured, each, count in zip(adapted.measured, labels, train_labels, strict=True)
+        each.variable.name: _record(adapted, measured, each, members, request)
+        for measured, each in zip(adapted.measured, labels, strict=True)
     }
     if len(records) == 1:
         [record] = records.values()
@@ -156,11 +156,11 @@ def _record(
     adapted: Adapted,
     measured: Measured,
     labels: Labels,
-    train_labels: int,
     groups: dict[str, np.ndarray] | None,
     request: Request,
 ) -> dict[str, Any]:
     agreement, variable = agreement_of(labels, request.level), labels.variable
+    train_labels = measured.train_labels
     if request.doubts:
         train_labels += len(labels.answered)
         labels = labels.only(np.zeros(len(labels), bool))
@@ -191,7 +191,8 @@ def _record(
 def _of_classes(
     measured: Measured, labels: Labels, members: dict[str, np.ndarray] | None, level: float
 ) -> OfClasses:
-    sample, estimator = labels.answered, ShareEstimator(measured.probabilities, labels, level)
+    sample = labels.answered
+    estimator = ShareEstimator(measured.probabilities, labels, level, refined=measured.refined)
     shares = estimator.group(np.arange(len(measured.probabilities))).shares
     groups = {name: estimator.group(rows) for name, rows in (members or {}).items()}
     gaps = differences(groups, estimator.errors_by_cluster(groups, members or {}))
@@ -209,7 +210,7 @@ def _of_classes(
     for design, widths in estimator.planned_widths():
         ends = wilson(accuracy.estimate, inflation * design.unit_variance, level)
         budget.append(Budget(len(design.weights), float(np.ptp(ends)), widths))
-    probabilities = measured.probabilities[sample.draws.rows]
+    probabilities = measured.typical(sample.draws.rows)
     return OfClasses(
         accuracy,
         shares,
@@ -230,7 +231,7 @@ def _of_rating(
     level: float,
 ) -> OfRating:
     sample, span = labels.answered, rating.high - rating.low
-    estimator = MeanEstimator(rating, measured.probabilities, labels, level)
+    estimator = MeanEstimator(rating, measured.probabilities, labels, level, measured.refined)
     whole, _ = estimator.group(np.arange(len(measured.probabilities)))
     groups = {name: estimator.group(rows) for name, rows in (members or {}).items()}
     of_ends = {name: ends for name, (_, ends) in groups.items()}
@@ -244,7 +245,7 @@ def _of_rating(
             each.predicted[~labels.skipped],
             sample.draws.design,
             level,
-            name == "after",
+            name in ("after", "encoder"),
         )
         for name, each in measured.out_of_fold.items()
         if len(sample)
@@ -278,7 +279,8 @@ def _members(measured: Measured, labels: Labels) -> dict[str, MemberRecord] | No
             return correlation(sample.values, predicted, weights)
         return float(weights @ (predicted == sample.values))
 
-    whole, records = skill(measured.out_of_fold["after"].predicted[~labels.skipped]), {}
+    of_stack = measured.out_of_fold["encoder" if measured.refined else "after"]
+    whole, records = skill(of_stack.predicted[~labels.skipped]), {}
     for name, contribution in measured.contributions.items():
         alone, without = (
             None if logits is None else skill(variable.predicted(logits[: len(sample)]))

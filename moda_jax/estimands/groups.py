@@ -85,9 +85,8 @@ def tabulate(
         )
 
     estimates, gaps, found = [], [], []
-    for labels, probabilities in zip(measurement.labels, measurement.probabilities, strict=True):
-        is_alone = len(measurement.labels) == 1
-        tabulator = Tabulator(labels, probabilities, question, ids, is_alone)
+    for number in range(len(measurement.labels)):
+        tabulator = Tabulator(measurement, number, question, ids)
         found = [each for pair in partitions for each in _found(tabulator, *pair, periods)]
         estimates.append(_estimates(found, names, tabulator, question, periods is not None))
         if by:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
+from moda_jax.adapting.results import Refined
 from moda_jax.errors import ModaError
 from moda_jax.instruments.storing import restored_variables
 from moda_jax.io.files import reading
@@ -46,6 +47,7 @@ class Measurement:
         probabilities: Every row's, out of fold for the labelled ones.
         estimates: As in `estimates.json`.
         doubts: On the labels' randomness.
+        refined: By the variable's position, if an encoder read only a part of the table.
     """
 
     table: pa.Table
@@ -54,10 +56,16 @@ class Measurement:
     estimates: dict[str, Any]
     doubts: Sequence[str]
     provenance: Provenance
+    refined: Mapping[int, Refined] = field(default_factory=dict)
 
     @property
     def variables(self) -> list[Variable]:
         return [each.variable for each in self.labels]
+
+    def best(self, number: int) -> Float[np.ndarray, "rows classes"]:
+        """One variable's probabilities, each row's by the best model that read it."""
+        refined = self.refined.get(number)
+        return refined.probabilities if refined else self.probabilities[number]
 
 
 @dataclass(frozen=True)
@@ -104,6 +112,9 @@ def write_measurement(path: Path, measurement: Measurement) -> None:
     own |= {} if first.clusters is None else {f"{_OWN}cluster": first.clusters}
     for number, labels in enumerate(measurement.labels):
         columns = {f"p{k}": each for k, each in enumerate(measurement.probabilities[number].T)}
+        if refined := measurement.refined.get(number):
+            columns |= {f"q{k}": each for k, each in enumerate(refined.probabilities.T)}
+            columns["random"] = np.bincount(refined.random.rows, minlength=len(first.strata)) > 0
         for name, values in (("chance", labels.draws.probabilities), ("label", labels.values)):
             columns[name] = np.full(len(first.strata), np.nan)
             columns[name][labels.draws.rows] = values
@@ -151,21 +162,39 @@ def read_measurement(folder: Path, question: Sequence[str]) -> Measurement:
         of_design = [name for name in names if name in (f"{_OWN}stratum", f"{_OWN}cluster")]
         read = file.read([*of_design, *(name for name in others if column_key(name) in asked)])
         strata, *clusters = (read[name].to_numpy() for name in of_design)
-        labels, probabilities = [], []
+        labels, probabilities, refined = [], [], {}
         for number, variable in enumerate(restored_variables(metadata.variables)):
-            parts = ("chance", "label", *(f"p{k}" for k in range(len(variable.classes))))
-            own = file.read([f"{_OWN}{number}:{name}" for name in parts])
-            chances, values, *by_class = (each.to_numpy() for each in own.columns)
+            classes = range(len(variable.classes))
+            chances, values = _own_columns(file, number, ("chance", "label"))
             rows, kind = np.flatnonzero(chances > 0), float if isinstance(variable, Rating) else int
             draws = Draws(strata, rows, chances[rows], *clusters)
             draws = replace(draws, is_targeted=any(metadata.is_targeted[number : number + 1]))
             labels.append(Labels(variable, draws, values[rows].astype(kind)))
-            probabilities.append(np.stack(by_class, 1))
+            probabilities.append(
+                np.stack(_own_columns(file, number, [f"p{k}" for k in classes]), 1)
+            )
+            if f"{_OWN}{number}:random" in names:
+                is_random, *better = _own_columns(
+                    file, number, ["random", *(f"q{k}" for k in classes)]
+                )
+                random = Draws.stratified(strata, np.flatnonzero(is_random))
+                refined[number] = Refined(random, np.stack(better, 1))
     table = read.select([])
     for name in others:
         table = table.append_column(
             name, read[name] if name in read.column_names else pa.nulls(len(read))
         )
     return Measurement(
-        table, labels, probabilities, metadata.estimates, metadata.doubts, metadata.provenance
+        table,
+        labels,
+        probabilities,
+        metadata.estimates,
+        metadata.doubts,
+        metadata.provenance,
+        refined,
     )
+
+
+def _own_columns(file: parquet.ParquetFile, number: int, names: Sequence[str]) -> list[np.ndarray]:
+    """Some of the columns that belong to the variable at this position."""
+    return [each.to_numpy() for each in file.read([f"{_OWN}{number}:{n}" for n in names]).columns]

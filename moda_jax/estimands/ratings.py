@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from moda_jax.adapting.results import Refined
 from moda_jax.estimands.shares import Group, ShareEstimator
 from moda_jax.shapes import Float, Int
 from moda_jax.stats.design import Design
@@ -50,9 +51,11 @@ class MeanEstimator:
         probabilities: Float[np.ndarray, "rows 2"],
         labels: Labels,
         level: float,
+        refined: Refined | None = None,
     ) -> None:
         self._rating, values = rating, labels.answered.values
-        self.ends = ShareEstimator(probabilities, labels, level, step=error_step(rating, values))
+        step = error_step(rating, values)
+        self.ends = ShareEstimator(probabilities, labels, level, step=step, refined=refined)
         self._points = None
         given = values[None] if labels.coding is None else labels.coding.counted(labels.values)
         if (
@@ -62,11 +65,11 @@ class MeanEstimator:
         ):
             votes = (given[..., None] == rating.points).sum(0)
             outcomes = votes / np.maximum(votes.sum(1, keepdims=True), 1)
-            predicted = rating.on_scale(probabilities[:, 1])
-            errors = values - predicted[labels.answered.draws.rows]
-            distances = np.square(predicted[:, None] - rating.points)
-            near = softmax(-distances / (2 * np.square(errors).mean() + 0.1))
-            self._points = ShareEstimator(near, labels, level, rating.choices, outcomes)
+            near = _near_points(rating, probabilities, labels.answered)
+            if refined:
+                better = _near_points(rating, refined.probabilities, labels.answered)
+                refined = refined._replace(probabilities=better)
+            self._points = ShareEstimator(near, labels, level, rating.choices, outcomes, 1, refined)
 
     def group(self, rows: Int[np.ndarray, " members"]) -> tuple[RatedGroup, Group]:
         """The rows' figures, and the shares of the scale's ends behind them."""
@@ -74,6 +77,16 @@ class MeanEstimator:
         mean = rescaled(ends.shares["high"], self._rating.low, self._rating.high)
         distribution = self._points.group(rows).shares if self._points else None
         return RatedGroup(ends.rows, ends.labelled, ends.corrected, mean, distribution), ends
+
+
+def _near_points(
+    rating: Rating, probabilities: Float[np.ndarray, "rows 2"], sample: Labels
+) -> Float[np.ndarray, "rows points"]:
+    """Each row's chance of each point of the scale: a normal curve as wide as the model's error."""
+    predicted = rating.on_scale(probabilities[:, 1])
+    errors = sample.values - predicted[sample.draws.rows]
+    distances = np.square(predicted[:, None] - rating.points)
+    return softmax(-distances / (2 * np.square(errors).mean() + 0.1))
 
 
 def rescaled(share: Interval, low: float, high: float) -> Interval:

@@ -8,8 +8,10 @@ from itertools import combinations
 
 import numpy as np
 
+from moda_jax.adapting.results import Refined
 from moda_jax.estimands.clustering import ByCluster, by_cluster
 from moda_jax.estimands.estimand import Corrected, Estimand, prediction_weight
+from moda_jax.estimands.two_phases import predicted_among
 from moda_jax.shapes import Float, Int
 from moda_jax.stats.design import Design, planned_design
 from moda_jax.stats.intervals import Interval, corrected_share_interval, difference
@@ -54,6 +56,7 @@ class ShareEstimator:
     Args:
         outcomes: Each drawn row's shares of the `classes`, if not those of the variable's own.
         step: As in `Estimand`.
+        refined: Better probabilities for a random part of the rows.
     """
 
     def __init__(
@@ -64,13 +67,16 @@ class ShareEstimator:
         classes: Sequence[str] | None = None,
         outcomes: Float[np.ndarray, "n classes"] | None = None,
         step: float = 1.0,
+        refined: Refined | None = None,
     ) -> None:
+        self._refined = refined
         self._probabilities, self._labels, self._level = probabilities, labels, level
         self._classes, self._step = classes or labels.variable.classes, step
         self._outcomes = labels.variable.outcomes(labels.values) if outcomes is None else outcomes
         self._weight, sample = 0.0, labels.answered
         if len(sample):
-            predicted = probabilities[sample.draws.rows].astype(float)
+            rows = np.flatnonzero(sample.draws.reached)
+            predicted = predicted_among(rows, probabilities, refined, sample.draws).labelled
             answered = self._outcomes[~labels.skipped]
             self._weight = prediction_weight(answered, predicted, sample.draws.design)
 
@@ -80,7 +86,7 @@ class ShareEstimator:
         weights = labels.draws.weights_of(rows)
         labelled = int(np.isin(labels.answered.draws.rows, rows).sum())
         if not labelled:
-            counted = self._probabilities[rows]
+            counted = (self._refined.probabilities if self._refined else self._probabilities)[rows]
             if isinstance(labels.variable, Categorical):
                 counted = labels.variable.outcomes(labels.variable.predicted(counted))
             shares = map(Interval, np.average(counted, 0, weights).tolist())
@@ -129,11 +135,13 @@ class ShareEstimator:
             outcomes = np.where(labels.skipped[:, None], skipped_outcome, self._outcomes)
         rows = rows[sample.draws.reached[rows]]
         inside, design = sample.draws.design_within(rows)
+        predicted = predicted_among(rows, self._probabilities, self._refined, sample.draws)
         corrected = Estimand(
             outcomes[inside],
-            self._weight * self._probabilities[sample.draws.rows[inside]].astype(float),
-            self._weight * np.average(self._probabilities[rows], 0, sample.draws.weights_of(rows)),
+            self._weight * predicted.labelled,
+            self._weight * np.average(predicted.rows, 0, sample.draws.weights_of(rows)),
             self._step,
+            self._weight**2 * predicted.variance,
         ).corrected(design)
         return corrected, corrected_share_interval(*corrected, design, self._level, self._step)
 
@@ -159,10 +167,12 @@ def differences(groups: dict[str, Group], errors: dict[str, ByCluster | None]) -
 
 
 def corrected_outcomes(
-    probabilities: Float[np.ndarray, "rows classes"], sample: Labels
+    probabilities: Float[np.ndarray, "rows classes"], refined: Refined | None, sample: Labels
 ) -> Float[np.ndarray, "rows classes"]:
     """`p + labelled * (y - p) / inclusion probability`: an unbiased outcome for a regression."""
-    corrected, draws = probabilities.copy(), sample.draws
-    errors = sample.variable.outcomes(sample.values) - probabilities[draws.rows]
+    draws = sample.draws
+    predicted = predicted_among(np.arange(len(probabilities)), probabilities, refined, draws)
+    corrected = predicted.rows.astype(probabilities.dtype)
+    errors = sample.variable.outcomes(sample.values) - predicted.labelled
     corrected[draws.rows] += errors * draws.expansions[:, None]
     return corrected

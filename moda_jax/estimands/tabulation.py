@@ -11,10 +11,12 @@ import numpy as np
 from scipy.special import stdtrit
 
 from moda_jax.estimands.clustering import ByCluster, by_cluster
+from moda_jax.estimands.measurement import Measurement
 from moda_jax.estimands.question import Question
 from moda_jax.estimands.ratings import error_step
 from moda_jax.estimands.shares import ShareEstimator
 from moda_jax.estimands.trends import FEWEST_LABELS, FEWEST_PERIODS, trend
+from moda_jax.estimands.two_phases import Predicted, predicted_among
 from moda_jax.shapes import Float, Int
 from moda_jax.stats.design import effective_count, members_of
 from moda_jax.stats.projections import crossed
@@ -69,19 +71,21 @@ class Tabulator:
     """Its `terms` have the names that they would have in a formula.
 
     Args:
+        number: The position of the variable that it tabulates.
         ids: Each row's `unit` and `cluster`, as far as those are asked for.
-        is_alone: Whether no other variable's classes stand beside these.
     """
 
     def __init__(
         self,
-        labels: Labels,
-        probabilities: Float[np.ndarray, "rows classes"],
+        measurement: Measurement,
+        number: int,
         question: Question,
         ids: dict[str, Int[np.ndarray, " rows"]],
-        is_alone: bool,
     ) -> None:
-        self._labels, self._probabilities = labels, probabilities
+        self._labels = labels = measurement.labels[number]
+        self._probabilities = measurement.probabilities[number]
+        self._refined = measurement.refined.get(number)
+        probabilities, is_alone = measurement.best(number), len(measurement.labels) == 1
         self._question, self._ids = question, ids
         self.variable = variable = labels.variable
         self._start, self._span, self._step, self._guesses = 0.0, 1.0, 1.0, probabilities
@@ -99,7 +103,9 @@ class Tabulator:
 
     def cells(self, cells: Partition) -> Iterator[tuple[Cell, ByCluster | None]]:
         labels, question, own = self._weighted(cells), self._question, self._classes
-        estimator = ShareEstimator(self._probabilities, labels, question.level, step=self._step)
+        estimator = ShareEstimator(
+            self._probabilities, labels, question.level, step=self._step, refined=self._refined
+        )
         sample = labels.answered
         outcomes = self.variable.outcomes(sample.values)[:, own]
         for rows in cells.members:
@@ -141,10 +147,13 @@ class Tabulator:
         if len(draws) < FEWEST_LABELS or np.count_nonzero(labelled) < FEWEST_PERIODS:
             return None
         outcomes = self.variable.outcomes(labels.answered.values[inside])[:, self._classes]
-        predicted = self._probabilities[rows][:, self._classes].astype(float)
+        predicted = predicted_among(rows, self._probabilities, self._refined, labels.answered.draws)
+        by_class = (
+            Predicted(*(each[..., k].astype(float) for each in predicted)) for k in self._classes
+        )
         curves = [
             trend(periods.places[present], period, own, draws, observed, self._step)
-            for own, observed in zip(predicted.T, outcomes.T, strict=True)
+            for own, observed in zip(by_class, outcomes.T, strict=True)
         ]
         (middle, error), quantile = np.stack(curves, -1), self._question.quantile
         if (

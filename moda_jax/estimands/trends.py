@@ -10,7 +10,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 from moda_jax.estimands.estimand import Estimand
+from moda_jax.estimands.two_phases import Predicted
 from moda_jax.shapes import Float, Int
+from moda_jax.stats.design import effective_count
 from moda_jax.stats.smoothing import smoothed
 from moda_jax.study.draws import Draws
 
@@ -26,15 +28,16 @@ _LEAST_DOUBT_OF_AMPLITUDE, _CHANCE_OF_JUMP = 0.2, 0.05
 def trend(
     places: Int[np.ndarray, " periods"],
     period_of_row: Int[np.ndarray, " rows"],
-    predicted: Float[np.ndarray, " rows"],
+    predictions: Predicted,
     draws: Draws,
     observed: Float[np.ndarray, " n"],
     step: float,
 ) -> tuple[Float[np.ndarray, " periods"], Float[np.ndarray, " periods"]]:
     """The underlying share in each period, from 0 to 1, and its standard error.
 
-    `step` is as in `Estimand`.
+    The `predictions` are those of one class, and `step` is as in `Estimand`.
     """
+    predicted = predictions.rows
     count, design, own = len(places), draws.design, period_of_row[draws.rows]
     weights = draws.weights_of(np.arange(len(predicted)))
     totals = np.bincount(period_of_row, weights)
@@ -42,7 +45,7 @@ def trend(
     means = np.bincount(period_of_row, weights * predicted) / totals
 
     # A small prior sum of squares keeps a lucky sample of a rare class from showing no variance.
-    errors, prior = observed - predicted[draws.rows], step**2 / len(observed)
+    errors, prior = observed - predictions.labelled, step**2 / len(observed)
     whole, unexplained = (
         float(design.weights @ np.square(each - design.weights @ each)) + prior
         for each in (observed, errors)
@@ -60,7 +63,8 @@ def trend(
         of_labels *= max(variance / design.unit_variance / unexplained, 1)
     bounded = np.clip(shape, 0.03, 0.97)
     relative = bounded * (1 - bounded) / (design.weights @ (bounded * (1 - bounded))[own])
-    variances = np.where(is_seen, relative * (unexplained * of_labels + whole * of_table), np.inf)
+    of_row = whole + predictions.variance * effective_count(weights)
+    variances = np.where(is_seen, relative * (unexplained * of_labels + of_row * of_table), np.inf)
 
     # If texts change and not their labels' meaning, predictions move as far as the truth. If only
     # the classes' balance changes, they move less, by the share of the variance that they explain.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from moda_jax.adapting.adaptation import Adapted, Measured, Reviewed
+from moda_jax.adapting.results import Adapted, Measured, Reviewed
 from moda_jax.errors import listed
 from moda_jax.estimands.agreement import Agreement
 from moda_jax.estimands.metrics import Baseline
@@ -54,7 +54,7 @@ def warnings_for(
         )
     if np.mean(reviewed.lengths == 0) > _MOST_EMPTY:
         yield _empty_rows(reviewed)
-    filled = reviewed.familiarity[reviewed.lengths > 0]
+    filled = reviewed.familiarity[(reviewed.lengths > 0) & ~np.isnan(reviewed.familiarity)]
     if len(filled) and filled.mean() < _LEAST_FAMILIARITY:
         yield (
             f"The model knows few of this table's words or values: it covers {filled.mean():.0%}. "

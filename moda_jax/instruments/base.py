@@ -196,6 +196,14 @@ class Instrument(ABC):
         """
         return self, np.arange(self.shape[0])
 
+    def without_encoder(self) -> Instrument | None:
+        """The part that needs no transformer: all of it, some, or nothing."""
+        return self
+
+    def encoder_seconds(self, inputs: pa.Array) -> float:
+        """About how long its transformers would take to read these."""
+        return 0.0
+
     def lexicon(self) -> Lexicon | None:
         """`None` when the features are not terms."""
         return None

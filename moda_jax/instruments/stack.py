@@ -183,6 +183,22 @@ class Stack(Instrument):
         stack = replace(self, members=tuple(members))
         return stack, np.arange(stack.shape[0])
 
+    def without_encoder(self) -> Stack | None:
+        parts = [(each, each.instrument.without_encoder()) for each in self.members]
+        if all(part is each.instrument for each, part in parts):
+            return self
+        members = (
+            replace(each, instrument=part)
+            for each, part in parts
+            # An adapter needs the whole of its instrument.
+            if part and (part is each.instrument or each.adapter is None)
+        )
+        return Stack(kept, self.classes) if (kept := tuple(members)) else None
+
+    def encoder_seconds(self, inputs: pa.Array) -> float:
+        members = enumerate(self.members)
+        return sum(each.instrument.encoder_seconds(inputs.field(n)) for n, each in members)
+
     def stored(self) -> Stored:
         entries, arrays, terms = [], {}, []
         for number, member in enumerate(self.members):

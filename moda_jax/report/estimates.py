@@ -113,10 +113,13 @@ def all_warnings(estimates: Json, only: Collection[str] | None = None) -> list[s
 def compared_models(record: Json) -> dict[str, Json]:
     """The metrics of any model as it came and by the paper's method, and of the result."""
     metrics = record["metrics"]
-    if metrics["before"] is None:
-        return {"learned from the labels": metrics["after"]}
-    models = {"before adapting": metrics["before"], "adapted by bias": metrics["bias"]}
-    return models | {f"adapted by {record['method']}": metrics["after"]}
+    models, result = {}, "learned from the labels"
+    if metrics["before"]:
+        models = {"before adapting": metrics["before"], "adapted by bias": metrics["bias"]}
+        result = f"adapted by {record['method']}"
+    if metrics["encoder"]:
+        return models | {result: metrics["encoder"], "with words on unread rows": metrics["after"]}
+    return models | {result: metrics["after"]}
 
 
 def metrics_table(models: Mapping[str, Json], record: Json) -> Table:

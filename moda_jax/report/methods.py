@@ -120,6 +120,11 @@ def _on_measuring(
     if skipped:
         yield f"Another {skipped:,} were skipped, and the intervals cover any labels for them."
     yield "The model was fitted to these labels, and each labelled text was predicted out of fold."
+    if (read := estimates.get("read_by_encoder")) not in (None, estimates["rows"]):
+        yield (
+            f"Its encoder read {read:,} texts, the labelled ones and random others, and a ridge "
+            "regression on words predicted the rest. Estimates allow for this two-phase sample."
+        )
     for name, record in [*records.items()] if len(records) <= _MOST_VALIDATED else ():
         if metrics := record["metrics"] and record["metrics"]["after"]:
             kappa, correlation = (

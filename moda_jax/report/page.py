@@ -76,7 +76,9 @@ def _section(record: Json, moves: dict[str, list[Move]]) -> dict[str, Any]:
     if models and not is_rating:
         compared = {when: record["metrics"][when] for when in ("before", "after")}
         shown["by_class"] = by_class_table(
-            compared if compared["before"] else {"": compared["after"]}
+            compared
+            if compared["before"] and not record["metrics"]["encoder"]
+            else {"": compared["after"]}
         )
         shown["accuracies"] = [(name, model["accuracy"]) for name, model in models.items()]
     return {**record, **shown}

@@ -57,7 +57,21 @@ def level_text(estimates: Json) -> str:
 def headline(estimates: Json) -> str:
     """The result as sentences for a paper. They name the three largest classes."""
     weights = estimates.get("settings", {}).get("weight_column")
-    return _headline(estimates) + f" All figures are weighted by {weights}." * bool(weights)
+    weighted = f"All figures are weighted by {weights}." * bool(weights)
+    return " ".join(filter(None, [_headline(estimates), on_part_read(estimates), weighted]))
+
+
+def on_part_read(estimates: Json) -> str:
+    """What `--encoder_rows` changed, if anything."""
+    if (read := estimates.get("read_by_encoder")) in (None, estimates["rows"]):
+        return ""
+    own = (estimates.get("metrics") or {}).get("encoder") or {}
+    skill = (
+        "accuracy" in own and f", where it is {percent(own['accuracy']['estimate'], 0)} accurate"
+    )
+    return (
+        f"The encoder read {read:,} of the texts{skill or ''}, and a word model predicted the rest."
+    )
 
 
 def _headline(estimates: Json) -> str:

@@ -17,6 +17,8 @@ from moda_jax.stats.rounds import Rounds
 
 # How far the table's size may be from the one that stated probabilities imply.
 _MOST_STANDARD_ERRORS, _ROUNDING = 4, 0.05
+# The unlabelled rows that the checks of a sample compare it with.
+COMPARED_ROWS = 20_000
 # How a doubt on a sample ends that no inclusion probabilities could explain.
 REPEATED_TEXTS = "different texts"
 
@@ -64,7 +66,7 @@ class Draws:
         staying = np.bincount(own[kept])[own[kept]] / np.bincount(own)[own[kept]]
         return replace(self, rows=self.rows[kept], probabilities=self.probabilities[kept] * staying)
 
-    def with_others(self, seed: int, most: int = 20_000) -> Int[np.ndarray, " compared"]:
+    def with_others(self, seed: int, most: int = COMPARED_ROWS) -> Int[np.ndarray, " compared"]:
         """The drawn rows and random others to compare them with, in the table's order."""
         # A stream of its own: the labelled rows may well have been drawn with this very seed.
         rng, size = np.random.default_rng(seed).spawn(1)[0], len(self.strata)

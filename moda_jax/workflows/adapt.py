@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.adapting.adaptation import METHODS, Adapted, adapt_instrument
+from moda_jax.adapting.adaptation import METHODS, LabelledTable, adapt_instrument
 from moda_jax.adapting.checks.randomness import evidence_of_selection
-from moda_jax.adapting.checks.seen import refuse_seen_scores, refuse_seen_texts
+from moda_jax.adapting.checks.seen import refuse_mixed_scores, refuse_seen_scores, refuse_seen_texts
+from moda_jax.adapting.encoder_rows import adapt_on_part, warn_if_long
 from moda_jax.adapting.members import Sources, model_for
-from moda_jax.adapting.train_labels import read_train_labels
+from moda_jax.adapting.results import READ_COLUMN, Adapted
 from moda_jax.arrow import take_rows
 from moda_jax.bundle import AdaptationFacts, Bundle
-from moda_jax.errors import ModaError, check_choice, check_level, check_seed
+from moda_jax.errors import ModaError, check_at_least, check_choice, check_level, check_seed
 from moda_jax.estimands.estimates import Request, Settings, estimate
 from moda_jax.estimands.measurement import Measurement, Provenance, in_row_order
 from moda_jax.estimands.shares import corrected_outcomes
@@ -96,6 +97,7 @@ def adapt(
     labels: Any = None,
     *,
     base: PathLike | None = None,
+    encoder_rows: int | None = None,
     codebook: CodebookLike | None = None,
     ratings: Names | None = None,
     rulings: Data = None,
@@ -129,6 +131,8 @@ def adapt(
         labels: A filled-in sample, a list of them (one per coder), or one label per row with
             `None` for the unlabelled. By default, the filled cells of the label column.
         base: The encoder to learn on, or `"none"`. With no `bundle`, it is `intfloat/e5-small-v2`.
+        encoder_rows: Lets encoders read only the labelled rows and this many random others. A word
+            model predicts the rest.
         codebook: A YAML file or a dict of the variables, with their classes and definitions.
         ratings: The columns of labels that hold numbers on a scale.
         rulings: The result's `disagreements`, with a `ruling` for some of them.
@@ -167,6 +171,8 @@ def adapt(
     check_choice("method", method, METHODS)
     check_level(level)
     check_seed(seed)
+    if encoder_rows is not None:
+        check_at_least("encoder_rows", encoder_rows, 1)
     if data is None:
         raise ModaError("Give the table as `data`. To learn from the labels: adapt(data=table).")
     text_columns, excluded_terms = split_names(text_column), read_terms(exclude_terms)
@@ -184,6 +190,7 @@ def adapt(
         raise ModaError("The table has no rows.")
     if is_sample(table):
         raise ModaError("This is a sample. Give it as --labels, and the whole table as --data.")
+    refuse_mixed_scores(table, [*sources.score_columns, *sources.prediction_columns])
     groups = grouped_by(table, split_names(by)) if by else None
     scheme = scheme.for_table(table, of_model) if labels is None else scheme
     columns = (text_columns, scheme.columns, id_column, probability_column)
@@ -207,22 +214,15 @@ def adapt(
         found = with_rulings(found, as_file(rulings, None, encoding), table, text_columns)
     if texts is not None:
         refuse_seen_texts(model.trained_on, texts)
-    chosen = [
-        read_train_labels(extra, model.instrument, table, each, text_columns) for each in found
-    ]
     shares = None if prior is None else read_prior(prior, model.variable.classes)
-    adapted = adapt_instrument(
-        model.instrument,
-        table,
-        text_columns,
-        found,
-        chosen,
-        method=method,
-        prior=shares,
-        excluded_terms=excluded_terms,
-        rebuild_vectors=rebuild_vectors,
-        seed=seed,
+    given = LabelledTable(
+        table, text_columns, found, extra, shares, excluded_terms, rebuild_vectors, seed
     )
+    if encoder_rows is None:
+        warn_if_long(model.instrument, table, text_columns)
+        adapted = adapt_instrument(model.instrument, given, method)
+    else:
+        adapted = adapt_on_part(model, given, method, encoder_rows)
     doubts, draws = [], max(found, key=len).draws
     if len(draws) and answers.plan is None and not assume_random:
         unlabelled = without_columns(table, scheme.columns)
@@ -240,11 +240,12 @@ def adapt(
         assume_random=assume_random,
         weight_column=weight_column,
         cluster=answers.cluster_column,
+        encoder_rows=encoder_rows,
     )
     sources.remarks.warnings.extend(answers.warnings(found))
     request = Request(groups, doubts, *sources.remarks, level, seed, settings)
     weighted = [each.weighted(weights) for each in found]
-    estimates = estimate(adapted, weighted, [len(each.values) for each in chosen], request)
+    estimates = estimate(adapted, weighted, request)
     result = _adapted_bundle(model, adapted, estimates)
     measurement = Measurement(
         without_columns(table, [*text_columns, *scheme.columns]),
@@ -255,6 +256,7 @@ def adapt(
         Provenance(
             data_in_words(data, table, text_columns), model_in_words(result, bundles), command
         ),
+        {n: each.refined for n, each in enumerate(adapted.measured) if each.refined},
     )
     return Adaptation(
         result,
@@ -271,19 +273,24 @@ def _added_columns(
 ) -> dict[str, object]:
     by_variable = []
     for measured, each in zip(adapted.measured, labels, strict=True):
-        variable, sample, probabilities = each.variable, each.answered, measured.probabilities
+        variable, sample, probabilities = each.variable, each.answered, measured.best
         added = variable.prediction_columns(probabilities)
         if is_random and len(sample):
             added["labelled"] = np.bincount(sample.draws.rows, minlength=len(probabilities))
-            added |= variable.corrected_columns(corrected_outcomes(probabilities, sample))
+            corrected = corrected_outcomes(measured.probabilities, measured.refined, sample)
+            added |= variable.corrected_columns(corrected)
         by_variable.append(added)
-    return named_columns([each.variable for each in labels], by_variable)
+    columns = named_columns([each.variable for each in labels], by_variable)
+    if adapted.read is not None:
+        columns[READ_COLUMN] = np.bincount(adapted.read, minlength=len(adapted.reviewed.lengths))
+    return columns
 
 
 def _adapted_bundle(model: Bundle, adapted: Adapted, estimates: dict[str, Any]) -> Bundle:
     facts, texts = None, adapted.texts
     if adapted.adapter is not None:
-        records, accuracy = records_of(estimates), estimates.get("accuracy")
+        records, metrics = records_of(estimates), estimates.get("metrics")
+        accuracy = metrics and (metrics["encoder"] or metrics["after"]).get("accuracy")
         facts = AdaptationFacts(
             adapted.method,
             estimates["rows"],

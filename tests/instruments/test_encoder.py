@@ -139,14 +139,14 @@ def test_adapt_reads_each_unlabelled_text_once(tiny_bert, target, texts_read, me
 
 
 def test_compilations_and_remembered_texts_are_capped(tiny_bert, monkeypatch):
-    monkeypatch.setattr("moda_jax.instruments.encoder.model.REMEMBERED_BYTES", 10 * 48 * 4)
+    monkeypatch.setattr("moda_jax.instruments.encoder.model.REMEMBERED_BYTES", 10 * 50 * 4)
     model, rng = load_base(tiny_bert).model, np.random.default_rng(0)
     before = network._apply._cache_size()
     for count in (1, 7, 60, 200):
         texts = [" ".join(rng.choice(corpora.WORDS, rng.integers(0, 150))) for _ in range(count)]
         model.network.features(pa.array(texts))
     assert network._apply._cache_size() - before <= len(model.network.layout.row_lengths)
-    assert len(model.network._recent) == 10
+    assert len(model.network._memory._recent) == 10
 
 
 def test_bfloat16_changes_little(tiny_bert, target, monkeypatch):

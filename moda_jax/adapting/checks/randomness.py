@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.adapting.adaptation import Adapted
+from moda_jax.adapting.results import READ_COLUMN, Adapted
 from moda_jax.arrow import numbered, take_rows
 from moda_jax.errors import listed
 from moda_jax.io.tables.cells import as_text
@@ -145,7 +145,9 @@ def _is_added(name: str, names: Sequence[str]) -> bool:
         if each.endswith("_prediction")
     )
     own = "|".join(["", *map(re.escape, starts)])
-    return bool(re.fullmatch(f"(?:{own})(?:p_.+|corrected(?:_.+)?)", column_key(name)))
+    return bool(
+        re.fullmatch(f"(?:{own})(?:p_.+|corrected(?:_.+)?|{READ_COLUMN})", column_key(name))
+    )
 
 
 def _tests_of_column(name: str, cells: pa.Array, is_drawn: Bool[np.ndarray, " rows"]) -> list[Test]:

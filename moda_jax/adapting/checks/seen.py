@@ -10,10 +10,10 @@ from statistics import NormalDist
 import numpy as np
 import pyarrow as pa
 
-from moda_jax.adapting.adaptation import Reviewed
+from moda_jax.adapting.results import READ_COLUMN, Reviewed
 from moda_jax.arrow import take_rows
 from moda_jax.bundle import Bundle
-from moda_jax.errors import ModaError
+from moda_jax.errors import ModaError, listed
 from moda_jax.instruments.base import Instrument
 from moda_jax.instruments.columns import Columns
 from moda_jax.instruments.numbers import Numbers
@@ -93,6 +93,17 @@ def refuse_seen_scores(model: Bundle, reviewed: Reviewed, table: pa.Table, draws
                     f"The model seems to have learned from the labelled rows: their scores {sign} "
                     f"(p = {max(p, 1e-300):.0e}), so they would flatter it. {_FIX}"
                 )
+
+
+def refuse_mixed_scores(table: pa.Table, names: Sequence[str]) -> None:
+    """After `--encoder_rows`, labelled rows have a better model's scores than most others."""
+    is_mixed = has_columns(table, [READ_COLUMN]) and len(text_of(table, READ_COLUMN).unique()) > 1
+    if is_mixed and (own := [name for name in names if _is_out_of_fold(table, name)]):
+        raise ModaError(
+            f"The scores in {listed(own)} come from `adapt --encoder_rows`: an encoder's on the "
+            "labelled rows, and a word model's on most others. The labels cannot correct such a "
+            "mix. Adapt the first table again, or use `moda estimate` on that result."
+        )
 
 
 def _signs_of_having_seen(

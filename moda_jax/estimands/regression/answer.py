@@ -75,7 +75,13 @@ def regress(
     }
     terms, count = np.array(names), len(names)
     causes = (is_shown & ~is_kept, is_kept & is_unseen[:count], is_kept & np.isnan(low[:count]))
-    return Reply(tables, facts, [*chosen.warnings, *_warnings(terms, *causes, facts)])
+    warnings = [*chosen.warnings, *_warnings(terms, *causes, facts)]
+    if measurement.refined and not regression.matrices.is_known.all():
+        warnings.append(
+            "After --encoder_rows, a measured predictor is imputed by the word model alone. The "
+            "intervals hold, and adapting without that flag may narrow them."
+        )
+    return Reply(tables, facts, warnings)
 
 
 def _planned(

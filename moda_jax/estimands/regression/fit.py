@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,7 @@ from moda_jax.estimands.regression.imputations import (
 from moda_jax.estimands.regression.matrices import EVERY_ROW, Matrices
 from moda_jax.estimands.regression.pairs import solve_in_pairs
 from moda_jax.estimands.regression.preparing import Prepared, Transform, UnsettledError, prepared
+from moda_jax.estimands.regression.refining import Refiner
 from moda_jax.estimands.regression.results import Fit, Fits, no_wider_than
 from moda_jax.estimands.regression.selection import Grouping, Selection, selected
 from moda_jax.estimands.regression.skipped import range_of_bias
@@ -51,8 +53,10 @@ class Regression:
         _check_labels(chosen)
         supports = {number: support_of(chosen, number) for number in chosen.values}
         probabilities = {n: measurement.probabilities[n][chosen.rows] for n in chosen.values}
-        guesses = {}
-        for number, each in probabilities.items():
+        best, guesses = probabilities, {}
+        if measurement.refined:
+            best = {n: measurement.best(n)[chosen.rows] for n in chosen.values}
+        for number, each in best.items():
             variable, support = measurement.variables[number], supports[number]
             is_rating = isinstance(variable, Rating)
             guesses[number] = (
@@ -66,12 +70,16 @@ class Regression:
             family, self._observed.y if matrices.variables_in(matrices.on_left) else matrices.y
         )
         self._has_measured_terms = not matrices.is_known.all()
-        self._imputer = None
+        self._imputer = self._refiner = None
         if len(chosen.answered) < len(chosen.rows):
             if self._has_measured_terms and question.unit and family is not LINEAR:
                 raise ModaError("With --unit, a measured predictor needs --family=linear.")
             found = distributions_of(chosen, matrices, probabilities, supports, question.seed)
             self._imputer = Imputer(matrices, found, question.seed)
+            if measurement.refined and not self._has_measured_terms:
+                found = distributions_of(chosen, matrices, best, supports, question.seed)
+                _, random = measurement.refined[0].random.within(chosen.rows)
+                self._refiner = Refiner(Imputer(matrices, found, question.seed), random)
         self.effects = self._marginal_effects() if family is LOGIT and matrices.on_right else None
 
     def fits(self) -> Fits:
@@ -133,6 +141,11 @@ class Regression:
         cases = imputer.cases(np.arange(len(chosen.rows)), draws.rows, chosen.values)
         if in_pairs:
             return solve_in_pairs(cases, grouping, names, sample)
+        if self._refiner:
+            refined, imputed = self._refiner.refined(imputer, cases, imputed, draws)
+            with suppress(UnsettledError):  # A small level's refined share may lie outside 0 to 1.
+                table = prepared(refined, grouping, names)
+                return solve(self.family, table, grouping, names, sample._replace(imputed=imputed))
         return solve(self.family, prepared(cases, grouping, names), grouping, names, sample)
 
     def _labels_only(

@@ -116,6 +116,12 @@ class EncoderInstrument(Neural):
     def network(self) -> Network:
         return self.model.network
 
+    def without_encoder(self) -> Linear | None:
+        return self.words
+
+    def encoder_seconds(self, inputs: pa.Array) -> float:
+        return self.network.seconds_for(inputs)
+
     def changed(self, params: Params, heads: Heads) -> Self:
         origin = replace(self.origin, finetuned=True)
         return type(self)(heads, origin, replace(self.model, params=params))

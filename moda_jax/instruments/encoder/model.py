@@ -14,13 +14,8 @@ import numpy as np
 
 import moda_jax
 from moda_jax.errors import ModaError
-from moda_jax.instruments.networks.network import (
-    REMEMBERED_BYTES,
-    Layout,
-    Network,
-    Params,
-    check_params,
-)
+from moda_jax.instruments.networks.memory import REMEMBERED_BYTES
+from moda_jax.instruments.networks.network import Layout, Network, Params, check_params
 from moda_jax.io.outputs import staged_file
 from moda_jax.models.transformer import Encoder, Pooling
 from moda_jax.pretrained.families import DOMAIN_WORDS, FAMILIES
@@ -50,8 +45,8 @@ class Model:
         fused, count = DOMAIN_WORDS in self.params, 1 + len(self.earlier)
         layout = Layout((*(n for n in _ROW_LENGTHS if n < window), window), _STEP_TOKENS, self.cut)
         body = Encoder(config, self.pooling, fused=fused, earlier=self.earlier)
-        memory = count * REMEMBERED_BYTES
-        return Network(body, self.params, self.subwords, layout, count * config.width, memory)
+        width, memory = count * config.width, count * REMEMBERED_BYTES
+        return Network(body, self.params, self.subwords, layout, width, memory, is_costly=True)
 
 
 @dataclass(frozen=True)

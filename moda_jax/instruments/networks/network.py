@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
-from hashlib import blake2b
-from threading import Lock
+from hashlib import sha256
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -16,8 +15,11 @@ import pyarrow as pa
 from flax import linen as nn
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from moda_jax.arrow import in_batches
+import moda_jax
+from moda_jax.arrow import in_batches, pc
 from moda_jax.instruments.base import Batching
+from moda_jax.instruments.networks.memory import REMEMBERED_BYTES, Memory
+from moda_jax.models.layers import Precision
 from moda_jax.runtime import devices
 from moda_jax.runtime.progress import track
 from moda_jax.runtime.threads import ordered_map
@@ -27,9 +29,10 @@ from moda_jax.text.ragged import Ragged
 
 Params = dict[str, Any]
 
-REMEMBERED_BYTES = 64 << 20
 # The bytes of text in a batch, for each token of a step.
 _BATCH_SIZE = 1024
+# To foresee the time for many texts, some are looked up, and a few steps are timed.
+_TEXTS_LOOKED_UP, _STEPS_TIMED, _CHARACTERS_IN_A_TOKEN = 1000, 8, 4
 
 
 class Splitter(Protocol):
@@ -64,7 +67,8 @@ class Features(NamedTuple):
 class Network:
     """`body` maps `Packed` rows and dropout's seeds to `width` features per slot.
 
-    `params` is flat, with paths such as `pooler/kernel`.
+    `params` is flat, with paths such as `pooler/kernel`. The features of a network that
+    `is_costly` are kept on disk.
     """
 
     body: nn.Module
@@ -73,8 +77,7 @@ class Network:
     layout: Layout
     width: int
     remembered_bytes: int = REMEMBERED_BYTES
-    _recent: OrderedDict[bytes, bytes] = field(default_factory=OrderedDict, init=False)
-    _lock: Lock = field(default_factory=Lock, init=False)
+    is_costly: bool = False
 
     @property
     def batching(self) -> Batching:
@@ -85,26 +88,26 @@ class Network:
         return track(in_batches(texts, self.batching.batch_bytes), "Reading texts", len(texts), len)
 
     def features(self, texts: pa.Array) -> Features:
-        """A long text's are the mean of its windows'. Recent texts are not read again."""
-        distinct = texts.dictionary_encode()
-        contents = distinct.dictionary.cast(pa.large_binary()).to_pylist()
-        keys = [blake2b(content, digest_size=16).digest() for content in contents]
-        with self._lock:
-            new = [number for number, key in enumerate(keys) if key not in self._recent]
-            if new:
-                rows = np.column_stack(self._read(distinct.dictionary.take(new))).astype(np.float32)
-                self._recent.update(zip((keys[n] for n in new), map(bytes, rows), strict=True))
-            found = np.frombuffer(b"".join(map(self._recent.__getitem__, keys)), np.float32)
-            for key in keys:
-                self._recent.move_to_end(key)
-            while len(self._recent) * 4 * self.width > self.remembered_bytes:
-                self._recent.popitem(last=False)
-        rows = found.reshape(-1, self.width + 2)[distinct.indices.to_numpy()]
+        """A long text's are the mean of its windows'. Remembered texts are not read again."""
+        rows = self._memory.rows(texts, lambda new: np.column_stack(self._read(new)))
         return Features(rows[:, :-2], rows[:, -2], rows[:, -1].astype(int))
 
-    def forget(self) -> None:
-        with self._lock:
-            self._recent.clear()
+    def seconds_for(self, texts: pa.Array) -> float:
+        """About how long `features` would take, by timing a few of the texts that are new."""
+        distinct = texts.unique()
+        picked = np.random.default_rng(0).permutation(len(distinct))[:_TEXTS_LOOKED_UP]
+        new = self._memory.new(distinct.take(picked))
+        sizes = pc.utf8_length(new).to_numpy()
+        if not sizes.any():
+            return 0.0
+        step = _CHARACTERS_IN_A_TOKEN * devices.step_tokens(self.layout.step_tokens)
+        count = np.searchsorted(np.minimum(sizes, 2 * step).cumsum(), _STEPS_TIMED * step) + 1
+        timed = pc.utf8_slice_codeunits(new[:count], 0, 2 * step)
+        self._read(timed)  # This one compiles.
+        start = time.perf_counter()
+        self._read(timed)
+        for_each_character = (time.perf_counter() - start) / pc.sum(pc.utf8_length(timed)).as_py()
+        return for_each_character * sizes.sum() * len(distinct) / len(picked)
 
     def windows(self, documents: Ragged, limit: int | None = None) -> Windows:
         longest = limit or self.layout.row_lengths[-1]
@@ -137,8 +140,23 @@ class Network:
         return Features(values, known.means(), known.lengths)
 
     @cached_property
+    def _memory(self) -> Memory:
+        width = self.width + 2
+        if not self.is_costly:
+            return Memory(width, self.remembered_bytes)
+        settings = (self.body, self.splitter, self.layout, self._precision, moda_jax.__version__)
+        fingerprint = sha256(repr(settings).encode())
+        for name in sorted(self.params):
+            fingerprint.update(np.ascontiguousarray(self.params[name]).data)
+        return Memory(width, self.remembered_bytes, fingerprint.digest())
+
+    @cached_property
+    def _precision(self) -> Precision:
+        return devices.precision()
+
+    @cached_property
     def _on_devices(self) -> tuple[nn.Module, Params]:
-        precision = devices.precision()
+        precision = self._precision
         params = {
             # Rounded once here, and not in every step. A pooler multiplies in float32.
             name: value.astype(precision)

@@ -124,7 +124,8 @@ def _validated(
 ) -> _Position:
     # Copied, because the next step writes over the state.
     learned = {name: np.array(value) for name, value in jax.device_get(state.params).items()}
-    network = replace(run.network, params=under("body/", run.params | learned))
+    # These weights last one epoch, so their features are not worth keeping.
+    network = replace(run.network, params=under("body/", run.params | learned), is_costly=False)
     features = network.features(corpus.texts.filter(rows)).values
     inputs = (features, corpus.domains[rows], run.frequencies)
     logits = np.asarray(_logits(run.classifier, under("classifier/", learned), *inputs))

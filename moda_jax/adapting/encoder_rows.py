@@ -1,0 +1,124 @@
+"""`--encoder_rows`: an encoder reads a random part of a large table, and a word model all of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from moda_jax.adapting.adaptation import LabelledTable, adapt_instrument
+from moda_jax.adapting.members import WORDS, words_member
+from moda_jax.adapting.results import Adapted, Measured, OutOfFold, Refined
+from moda_jax.adapting.stacking import STACK
+from moda_jax.adapting.table_reader import Part
+from moda_jax.bundle import Bundle
+from moda_jax.errors import ModaError, warn
+from moda_jax.instruments.base import Instrument
+from moda_jax.instruments.stack import Member, Stack
+from moda_jax.io.tables.columns import texts_of
+from moda_jax.runtime.progress import duration
+from moda_jax.shapes import Int
+from moda_jax.stats.design import draw_order
+from moda_jax.study.draws import Draws
+from moda_jax.study.labels import Labels
+
+_SUGGESTED_ROWS, _LONG_SECONDS = 20_000, 600
+# Less text than this is soon read by any encoder, and timing it would cost more than it tells.
+_FEWEST_BYTES_TO_TIME = 1 << 19
+# The random rows must be independent of the labelled ones, which this very seed may have drawn.
+_STREAM = 1 << 40
+
+
+def has_encoder(instrument: Instrument) -> bool:
+    return instrument.without_encoder() is not instrument
+
+
+def warn_if_long(instrument: Instrument, table: pa.Table, text_columns: Sequence[str]) -> None:
+    """Say so if its encoders would take over ten minutes to read what they do not remember."""
+    if not has_encoder(instrument):
+        return
+    inputs = instrument.inputs(table, text_columns)
+    if (texts := instrument.texts(inputs)) is None or texts.nbytes < _FEWEST_BYTES_TO_TIME:
+        return
+    if (seconds := instrument.encoder_seconds(inputs)) > _LONG_SECONDS:
+        fewer = min(_SUGGESTED_ROWS, 10 ** (len(str(len(table) // 2)) - 1))
+        warn(
+            f"The encoder will take about {duration(seconds)} to read these {len(table):,} rows. "
+            f"With --encoder_rows={fewer} it reads only the labelled rows and that many others, "
+            "and the estimates still hold. A run that is stopped keeps what it has read."
+        )
+
+
+def adapt_on_part(model: Bundle, given: LabelledTable, method: str, count: int) -> Adapted:
+    """Adapt the model on the labelled rows and `count` others, and a word model on all the rows."""
+    table, labels, chosen = given.table, given.labels, given.chosen(model.instrument)
+    if not has_encoder(model.instrument):
+        warn("This model has no encoder, so --encoder_rows changes nothing.")
+        return adapt_instrument(model.instrument, given, method)
+    own = [*(each.draws.rows for each in labels), *(each.table_rows for each in chosen)]
+    labelled = np.unique(np.concatenate(own))
+    if len(labelled) + count >= len(table):
+        whole = adapt_instrument(model.instrument, given, method)
+        return replace(whole, read=np.arange(len(table)))
+    fewest = min(len(a.answered) + len(b.values) for a, b in zip(labels, chosen, strict=True))
+    if fewest < STACK.fewest_labels:
+        raise ModaError(
+            "With --encoder_rows, a word model stands in for the encoder. That needs "
+            f"{STACK.fewest_labels} labels or more, and got {fewest}. Label rows from "
+            "`moda sample`."
+        )
+    part = _part(max(labels, key=len).draws.strata, labelled, count, given.seed)
+    costly = adapt_instrument(model.instrument, given, method, part)
+    quick = adapt_instrument(_word_model(model, texts_of(table, given.text_columns)), given, "auto")
+    familiarity = np.full(len(table), np.nan, np.float32)
+    familiarity[part.rows] = costly.reviewed.familiarity[part.rows]
+    return replace(
+        costly,
+        reviewed=replace(costly.reviewed, familiarity=familiarity, lengths=quick.reviewed.lengths),
+        measured=[
+            _refined(*each, part)
+            for each in zip(quick.measured, costly.measured, labels, strict=True)
+        ],
+        read=part.rows,
+    )
+
+
+def _part(
+    strata: Int[np.ndarray, " rows"], labelled: Int[np.ndarray, " n"], count: int, seed: int
+) -> Part:
+    """Strata take turns, as they do for labels. More labels or a larger `count` keep these rows."""
+    order = draw_order(strata, _STREAM + seed)
+    others = np.flatnonzero(~np.isin(order, labelled, kind="table"))
+    random = Draws.stratified(strata, order[: others[count - 1] + 1])
+    return Part(np.union1d(random.rows, labelled), random)
+
+
+def _word_model(model: Bundle, texts: pa.Array) -> Stack:
+    """A stack of the texts' words, and of all that the model has beside its encoders."""
+    whole, classes = model.instrument, model.instrument.shape[2]
+    if not isinstance(whole, Stack):
+        whole = Stack((Member("bundle", whole, model.variables),), classes)
+    rest = whole.without_encoder()
+    members = (each for each in (rest.members if rest else ()) if each.name != WORDS)
+    return Stack((*members, words_member(texts)), classes)
+
+
+def _refined(quick: Measured, costly: Measured, labels: Labels, part: Part) -> Measured:
+    probabilities = quick.probabilities.copy()
+    probabilities[part.rows] = costly.probabilities[part.rows]
+    # The labelled rows that are among the random ones give the same mix of models as the table.
+    is_random = np.isin(labels.draws.rows, part.random.rows)
+    by_encoder, by_words = costly.out_of_fold["after"], quick.out_of_fold["after"]
+    share = len(part.random) / len(probabilities)
+    mixed = OutOfFold(
+        np.where(is_random, by_encoder.predicted, by_words.predicted),
+        share * by_encoder.instability + (1 - share) * by_words.instability,
+    )
+    return replace(
+        costly,
+        probabilities=quick.probabilities,
+        out_of_fold=costly.out_of_fold | {"after": mixed, "encoder": by_encoder},
+        refined=Refined(part.random, probabilities),
+    )
