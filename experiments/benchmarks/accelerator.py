@@ -28,6 +28,7 @@ from absl import flags
 import moda_jax
 from experiments import common, results
 from experiments.benchmarks import encoder
+from experiments.benchmarks.encoder_peers import save_classifier
 from experiments.benchmarks.linear_peer import pytorch_lasso
 from experiments.benchmarks.timing import Cost, compared, time_call
 from moda_jax.runtime import devices
@@ -134,8 +135,8 @@ def main() -> None:
     texts = pd.concat(kinds)["text"].tolist()
     with tempfile.TemporaryDirectory() as folder:
         timed, small = Path(folder, "timed"), Path(folder, "small")
-        encoder.save_classifier(common.BASE.value[0], texts, timed)
-        encoder.save_classifier("random-tiny", texts, small)
+        save_classifier(common.BASE.value[0], texts, timed)
+        save_classifier("random-tiny", texts, small)
         for work, gap in gaps(timed, small).items():
             rows.append({"work": f"{work} beside the CPU", "gap": gap})
             if not gap <= _LARGEST_GAP:

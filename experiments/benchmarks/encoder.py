@@ -27,7 +27,7 @@ from absl import flags
 import moda_jax
 from experiments import common, results
 from experiments.benchmarks import encoder_peers as peers
-from experiments.benchmarks.timing import time_call
+from experiments.benchmarks.timing import empty_store, remember_no_texts, time_call
 from moda_jax.models.head import Head
 from moda_jax.runtime.devices import precision
 from moda_jax.training.corpus import Corpus
@@ -40,32 +40,15 @@ TOKENS = flags.DEFINE_integer("tokens", 8000, "Tokens at a width of 768. Half th
 PEERS = flags.DEFINE_list("peers", ["onnx", "ctranslate2"], "Peers besides PyTorch, on a CPU.")
 
 _BASES = ("FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2")
-_RANDOM_SIZES = {"random-base": (768, 12), "random-mini": (384, 6), "random-tiny": (24, 1)}
 _SCHEDULE = schedule_for("paper", width=768, rows=1)
 _LENGTHS = {"short": (1, 64), "long": (200, 512), "mixed": (1, 512)}
 
 
-def save_classifier(base: str, texts: list[str], folder: Path) -> None:
-    if base in _RANDOM_SIZES:
-        width, layers = _RANDOM_SIZES[base]
-        tokenizer = transformers.BertTokenizer().train_new_from_iterator(texts, 30_000)
-        config = transformers.BertConfig(
-            hidden_size=width, num_hidden_layers=layers, intermediate_size=4 * width
-        )
-        model = transformers.BertForSequenceClassification(config)
-    else:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(base)
-        model = transformers.AutoModelForSequenceClassification.from_pretrained(base)
-    tokenizer.model_max_length, tokenizer.model_input_names = 512, ["input_ids", "attention_mask"]
-    tokenizer.save_pretrained(folder)
-    model.save_pretrained(folder)
-
-
 def moda_scorer(folder: Path, chosen: str) -> peers.Scorer:
+    remember_no_texts()
     bundle = moda_jax.load(folder)
 
     def score(texts: list[str]) -> object:
-        bundle.instrument.network.forget()
         with mock.patch.dict(os.environ, MODA_PRECISION=chosen):
             return moda_jax.predict(bundle, texts)
 
@@ -94,8 +77,9 @@ def systems(
     on_cpu = peers.DEVICE == "cpu"
     if work == "fine-tuning":
         yield f"Moda {precision()}", moda_epoch(folder, precision())
-        batch = _SCHEDULE.batch
-        yield f"PyTorch {precision()}", peers.pytorch_epoch(folder, precision(), batch)
+        for batches in ("random", "grouped"):
+            epoch = peers.pytorch_epoch(folder, precision(), _SCHEDULE.batch, batches == "grouped")
+            yield f"PyTorch {precision()}, {batches} batches", epoch
         return
     for chosen in precisions or dict.fromkeys([precision(), *["float32"] * on_cpu]):
         yield f"Moda {chosen}", moda_scorer(folder, chosen)
@@ -120,7 +104,8 @@ def measure(
                 labels = [np.arange(len(rows)) % 2] * (work == "fine-tuning")
                 run = partial(call, rows["text"].tolist(), *labels)
                 # Only JAX has anything to compile, but every system gets to set up its memory.
-                run() if "Moda" in system else call(texts[:2], *(each[:2] for each in labels))
+                with empty_store():
+                    run() if "Moda" in system else call(texts[:2], *(each[:2] for each in labels))
                 seconds = time_call(run).seconds
                 speed = {"seconds": seconds, "tokens_a_second": rows["tokens"].sum() / seconds}
                 yield {"work": work, "system": system, "texts": kind, **speed}
@@ -133,7 +118,7 @@ def main() -> None:
     for base in common.BASE.value or _BASES:
         with tempfile.TemporaryDirectory() as folder:
             chosen = texts.head(TOKENS.value).tolist()
-            save_classifier(base, chosen, Path(folder))
+            peers.save_classifier(base, chosen, Path(folder))
             rows += [{"base": base, **row} for row in measure(chosen, Path(folder))]
     table = pd.DataFrame(rows)
     index = ["base", "work", "system"]

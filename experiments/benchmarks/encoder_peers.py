@@ -6,12 +6,31 @@ from typing import Any
 
 import numpy as np
 import torch
+import transformers
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 Scorer = Callable[[Sequence[str]], object]
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+_RANDOM_SIZES = {"random-base": (768, 12), "random-mini": (384, 6), "random-tiny": (24, 1)}
 _MOST_ROWS, _MOST_TOKENS = (256, 32_768) if DEVICE == "cuda" else (32, 2048)
+
+
+def save_classifier(base: str, texts: list[str], folder: Path) -> None:
+    """A model with a random last layer. The `texts` give a random model its tokenizer."""
+    if base in _RANDOM_SIZES:
+        width, layers = _RANDOM_SIZES[base]
+        tokenizer = transformers.BertTokenizer().train_new_from_iterator(texts, 30_000)
+        config = transformers.BertConfig(
+            hidden_size=width, num_hidden_layers=layers, intermediate_size=4 * width
+        )
+        model = transformers.BertForSequenceClassification(config)
+    else:
+        tokenizer = AutoTokenizer.from_pretrained(base)
+        model = AutoModelForSequenceClassification.from_pretrained(base)
+    tokenizer.model_max_length, tokenizer.model_input_names = 512, ["input_ids", "attention_mask"]
+    tokenizer.save_pretrained(folder)
+    model.save_pretrained(folder)
 
 
 def sorted_batches(tokenizer: Any, texts: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
@@ -75,18 +94,22 @@ def ctranslate2_int8(folder: Path) -> Scorer:
 
 
 def pytorch_epoch(
-    folder: Path, precision: str, batch: int
+    folder: Path, precision: str, batch: int, by_length: bool
 ) -> Callable[[Sequence[str], np.ndarray], object]:
-    """The work of Moda's epoch: mixed precision, clipping, AdamW, and a fixed word table."""
+    """The work of Moda's epoch: mixed precision, clipping, AdamW, and a fixed word table.
+
+    `by_length` sorts all the texts, which leaves less padding than any shuffled grouping would.
+    """
     tokenizer, model = AutoTokenizer.from_pretrained(folder), _model(folder).to(DEVICE).train()
     model.get_input_embeddings().requires_grad_(False)
     learning = [param for param in model.parameters() if param.requires_grad]
     optimiser = torch.optim.AdamW(learning, 1e-5, fused=True)
 
     def epoch(texts: Sequence[str], labels: np.ndarray) -> object:
-        for start in range(0, len(texts), batch):
-            rows = slice(start, start + batch)
-            inputs = tokenizer(texts[rows], padding=True, truncation=True, return_tensors="np")
+        tokens = tokenizer(texts, truncation=True)["input_ids"]
+        order = np.argsort([*map(len, tokens)]) if by_length else np.arange(len(texts))
+        for rows in np.split(order, range(batch, len(texts), batch)):
+            inputs = tokenizer.pad({"input_ids": [tokens[n] for n in rows]}, return_tensors="np")
             with torch.autocast(DEVICE, torch.bfloat16, enabled=precision == "bfloat16"):
                 loss = model(**_tensors({**inputs, "labels": labels[rows]})).loss
             loss.backward()

@@ -4,6 +4,9 @@ Every candidate is fitted without each fold, and without each pair of folds. The
 fold's model weigh the candidates without seeing that fold. The adapter is the mean of the
 folds' models. One fitted on all the labels would be shrunk less than they are, so their errors
 would not be its errors, and the corrected shares would be biased.
+
+With thousands of labels, one fold hardly sways the choice among so few candidates. The other folds'
+out-of-fold losses then make it, and one pair is fitted, to show how stable the predictions are.
 """
 
 from __future__ import annotations
@@ -21,13 +24,16 @@ from moda_jax.adapting.cross_fitting import Folds
 from moda_jax.adapting.method import Examples, Fitted, Method, Task
 from moda_jax.instruments.base import Anchor, Matrix
 from moda_jax.models.adapter import Adapter
+from moda_jax.runtime.devices import SOLVER_OPTIONS
 from moda_jax.shapes import Float
 from moda_jax.solvers.refit import Ridges, fit_adapters
 from moda_jax.sparse import SparseMatrix, padded_size
 from moda_jax.stats.probabilities import log_losses, softmax
 
 _FOLDS = 5
-_LEFT_OUT = [*combinations(range(_FOLDS), 1), *combinations(range(_FOLDS), 2)]
+_MOST_ROWS_FOR_ALL_PAIRS = 2000
+# Past this many rows times classes, a second compilation costs less than multiplying by zeros.
+_MOST_LOGITS_FOR_ONE_SHAPE = 10_000
 # Up to this many rows, the fit runs in the features' principal axes, one per row.
 _MOST_ROWS_TO_ROTATE = 1024
 
@@ -53,12 +59,17 @@ _CANDIDATES = (
 _MARKER = 3.0  # Large, so that the ridge on its weight hardly counts.
 # Held-out likelihoods are noisy, so the blend trusts them less than Bayes' rule would.
 _TEMPERATURE = 2.0
+# If a weaker ridge on the weights adds this much held-out loss, a still weaker one is not tried.
+_HOPELESS = 40.0
+
+_fit_adapters = jax.jit(fit_adapters, compiler_options=SOLVER_OPTIONS)
 
 
 def fit_refit(task: Task, candidates: Sequence[Candidate], or_unadapted: bool = False) -> Fitted:
     """Blend the candidates, and the unadapted model if asked, by their out-of-fold likelihood."""
     examples, folds = task.examples, Folds(task, _FOLDS)
-    rows, training = len(examples.labels), np.stack([folds.without(*f) for f in _LEFT_OUT], 1)
+    rows, subsets = len(examples.labels), _Subsets(folds)
+    training = np.stack([folds.without(*each) for each in subsets.left_out], 1)
     start, score_variance = _starting_point(examples, task.instrument.anchor, task.prior)
     # Measured on all features, or the few that few labels allow would be blown up.
     unscaled = cast(Matrix, examples.features)
@@ -66,29 +77,38 @@ def fit_refit(task: Task, candidates: Sequence[Candidate], or_unadapted: bool = 
     # Rows that somebody chose have a class balance of their own. A marker feature takes it up.
     marker = _MARKER * ~examples.representative
     usable = unscaled[:, task.usable] / length
-    features, to_features = _conditioned(_with_column(usable, marker))
+    is_large = examples.scores[:, 0].size > _MOST_LOGITS_FOR_ONE_SHAPE
+    features, to_features = _conditioned(_with_column(usable, marker), is_large)
 
     padding = (0, features.shape[0] - rows)
     scores = np.pad(examples.scores, (padding, (0, 0), (0, 0)))
     labels = np.pad(examples.labels, padding)
     weights = np.pad(training * examples.weights[:, None], (padding, (0, 0))).astype(np.float32)
-    adapters, logits, converged = [], [], True
+    adapters, logits, losses, converged = [], [], [], True
     for scale, bias, ridge in candidates:
         ridges = Ridges(*np.array([scale * score_variance, bias, ridge], np.float32))
-        solution = jax.device_get(fit_adapters(scores, features, labels, weights, start, ridges))
-        adapters.append(jax.tree.map(lambda values: values[..., :_FOLDS], solution.params))
+        used = scores[:, 0, :0] if is_large and np.isinf(ridge) else features
+        solution = jax.device_get(_fit_adapters(scores, used, labels, weights, start, ridges))
+        unused = ((0, features.shape[1] - used.shape[1]), (0, 0), (0, 0))
+        found = solution.params._replace(weights=np.pad(solution.params.weights, unused))
+        adapters.append(jax.tree.map(lambda values: values[..., :_FOLDS], found))
         logits.append(solution.outputs[:rows])
         if marker.any():
-            effect = to_features(solution.params.weights.reshape(features.shape[1], -1))[-1]
-            logits[-1] = logits[-1] - marker[:, None, None] * effect.reshape(-1, len(_LEFT_OUT))
+            effect = to_features(found.weights.reshape(features.shape[1], -1))[-1]
+            logits[-1] = logits[-1] - marker[:, None, None] * effect.reshape(-1, training.shape[1])
         converged &= bool(solution.converged[:_FOLDS].all())
+        if np.isfinite(ridge):
+            held_out = log_losses(subsets.out_of_fold(logits[-1]), examples.labels)
+            losses.append(examples.table_weights @ held_out)
+            if losses[-1] > min(losses) + _HOPELESS:
+                break
     if or_unadapted:
         unadapted = jax.tree.map(np.zeros_like, adapters[0])
         unadapted.scale[0] = 1
         adapters.append(unadapted)
         logits.append(np.broadcast_to(examples.scores[:, 0, :, None], logits[0].shape))
 
-    blends, out_of_fold, instability = _blended(np.stack(logits, -1), task, folds)
+    blends, out_of_fold, instability = _blended(np.stack(logits, -1), task, subsets)
     scale, bias, coefficients = jax.tree.map(
         lambda *parts: (np.stack(parts, -1) * blends / _FOLDS).sum((-2, -1)).astype(np.float32),
         *adapters,
@@ -105,29 +125,45 @@ REFIT = Method(partial(fit_refit, candidates=_CANDIDATES), weighs_features=True)
 AUTO = Method(partial(fit_refit, candidates=_CANDIDATES, or_unadapted=True), weighs_features=True)
 
 
+class _Subsets:
+    """The folds that each fit leaves out: every single one first, and then pairs."""
+
+    def __init__(self, folds: Folds) -> None:
+        self.folds, pairs = folds, [*combinations(range(_FOLDS), 2)]
+        self.pairs = pairs if len(folds.of_row) <= _MOST_ROWS_FOR_ALL_PAIRS else pairs[:1]
+        self.left_out = [*combinations(range(_FOLDS), 1), *self.pairs]
+
+    def out_of_fold(
+        self, logits: Float[np.ndarray, "rows classes subsets *rest"], also: int | None = None
+    ) -> Float[np.ndarray, "rows classes *rest"]:
+        """Each row's from the fit that missed its own fold, and `also` this one if any did."""
+
+        def fit_for(own: int) -> int:
+            pair = (own, own) if also is None else (min(own, also), max(own, also))
+            return self.left_out.index(pair) if pair in self.pairs else own
+
+        return self.folds.out_of_fold(lambda own, rows: logits[rows, :, fit_for(own)])
+
+
 def _blended(
-    logits: Float[np.ndarray, "rows classes subsets candidates"], task: Task, folds: Folds
+    logits: Float[np.ndarray, "rows classes subsets candidates"], task: Task, subsets: _Subsets
 ) -> tuple[Float[np.ndarray, "folds candidates"], Float[np.ndarray, "rows classes"], float]:
     """Each fold's weights for the candidates, the out-of-fold logits, and their instability."""
-
-    def also_without(*left_out: int) -> Float[np.ndarray, "rows classes candidates"]:
-        """Each row's logits from the fits that missed its own fold and these."""
-        return folds.out_of_fold(
-            lambda own, rows: logits[rows, :, _LEFT_OUT.index(tuple(sorted({own, *left_out})))]
-        )
+    folds = subsets.folds
 
     def blend_without(fold: int) -> Float[np.ndarray, " candidates"]:
         judges = task.examples.table_weights * folds.without(fold)
-        losses = judges @ log_losses(also_without(fold), task.examples.labels)
+        losses = judges @ log_losses(subsets.out_of_fold(logits, fold), task.examples.labels)
         return softmax(-losses[None] / _TEMPERATURE)[0]
 
     blends = np.stack([blend_without(fold) for fold in range(_FOLDS)])
     out_of_fold, *with_less = (
-        np.einsum("nkc,nc->nk", also_without(*left_out), blends[folds.of_row])
-        for left_out in [(), *_LEFT_OUT[:_FOLDS]]
+        np.einsum("nkc,nc->nk", subsets.out_of_fold(logits, also), blends[folds.of_row])
+        for also in (None, *range(_FOLDS))
     )
+    # Each pair gives the rows of two folds a second prediction.
     flipped = sum(folds.share_flipped(out_of_fold, each) for each in with_less)
-    return blends, out_of_fold.astype(np.float32), flipped / (_FOLDS - 1)
+    return blends, out_of_fold.astype(np.float32), flipped * _FOLDS / (2 * len(subsets.pairs))
 
 
 def _typical_length(features: np.ndarray | csr_array) -> float:
@@ -159,12 +195,13 @@ def _with_column(features: np.ndarray | csr_array, column: np.ndarray) -> np.nda
 
 
 def _conditioned(
-    features: np.ndarray | csr_array,
+    features: np.ndarray | csr_array, is_large: bool
 ) -> tuple[jax.Array | SparseMatrix, Callable[[np.ndarray], np.ndarray]]:
     """Padded features, and the map from their weights to the originals'.
 
     A ridge does not change under rotation, so few rows can be fitted in their own span:
-    a small, dense and well-conditioned problem whose shape depends on the rows alone.
+    a small, dense and well-conditioned problem whose shape depends on the rows alone,
+    unless it `is_large`.
     """
     rows, width = cast(tuple[int, int], features.shape)
     size = padded_size(max(rows, 64), steps_per_doubling=2)
@@ -181,7 +218,8 @@ def _conditioned(
     )
     kept = variances > 1e-5 * variances.max()
     roots, axes = np.sqrt(variances[kept]), axes[:, kept]
-    rotated = np.zeros((size, size), np.float32)
+    columns = padded_size(len(roots), steps_per_doubling=2) if is_large else size
+    rotated = np.zeros((size, columns), np.float32)
     rotated[:rows, : len(roots)] = axes * roots
     dual = (axes / roots).astype(np.float32)
     return jax.device_put(rotated), lambda weights: features.T @ (dual @ weights[: len(roots)])

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple, cast
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import cholesky, solve_triangular
 from scipy.sparse import csr_array
 
 from moda_jax.shapes import Float, Int
@@ -73,11 +73,12 @@ class Ridge:
         judges: Int[np.ndarray, " judges"],
     ) -> None:
         self._features, rotated, rows = features, features.rotated, len(fold_of_row)
-        variances = np.square(rotated).sum(0)
+        variances = np.einsum("nk,nk->k", rotated, rotated)
         shrink = (variances + penalty * variances.sum() / rows) ** -0.5
         self._shrink, self._intercept = shrink, (rows + _INTERCEPT_PENALTY) ** -0.5
         # In this basis, the fit to all the rows is `basis @ basis.T @ outcomes`.
-        self._basis = np.column_stack([rotated * shrink, np.full(rows, self._intercept)])
+        ones = np.full(rows, self._intercept, rotated.dtype)
+        self._basis = np.column_stack([rotated * shrink, ones])
         self._fold_of_row, self._judges = fold_of_row, judges
         self._training = fold_of_row != np.arange(fold_of_row.max() + 1)[:, None]
         self._updates = [_downdate(self._basis[~training]) for training in self._training]
@@ -87,10 +88,10 @@ class Ridge:
 
     def fit(self, outcomes: Float[np.ndarray, "rows k"]) -> RidgeFits:
         known = self._training[..., None] * outcomes
-        coefficients = self._basis.T @ known
+        coefficients = _for_all_folds(self._basis.T, known)
         for fold, update in enumerate(self._updates):
             coefficients[fold] += update.T @ (update @ coefficients[fold])
-        fitted, own = self._basis @ coefficients, known[:, self._judges]
+        fitted, own = _for_all_folds(self._basis, coefficients), known[:, self._judges]
         counts, totals = self._training.sum(1)[:, None], known.sum(1)
         means = totals / np.maximum(counts, 1)
 
@@ -112,11 +113,18 @@ class Ridge:
         return weights, bias - self._features.mean @ weights
 
 
+def _for_all_folds(
+    matrix: Float[np.ndarray, "m n"], values: Float[np.ndarray, "folds n k"]
+) -> Float[np.ndarray, "folds m k"]:
+    """`matrix @ values`, in one pass over the matrix."""
+    return np.tensordot(matrix, values.astype(matrix.dtype), (1, 1)).swapaxes(0, 1)
+
+
 def _downdate(removed: Float[np.ndarray, "rows axes"]) -> Float[np.ndarray, "rank axes"]:
     """The `C` for which `inv(I - removed.T @ removed)` is `I + C.T @ C`, by Woodbury's identity."""
     if len(removed) > removed.shape[1]:
         removed = cast(np.ndarray, np.linalg.qr(removed, mode="r"))
-    root = np.linalg.cholesky(np.eye(len(removed)) - removed @ removed.T)
+    root = cholesky(np.eye(len(removed), dtype=removed.dtype) - removed @ removed.T, lower=True)
     return solve_triangular(root, removed, lower=True, check_finite=False)
 
 
@@ -140,7 +148,11 @@ def _principal_axes(
     vectors = _eigenvectors(scatter, squares.sum())[1]
     axes = np.zeros((width, vectors.shape[1]))
     axes[kept] = vectors
-    return axes, used @ vectors - mean[kept] @ vectors
+    # So many rows take half the time in single precision, and the ridges keep that accurate.
+    kind = np.float32 if rows > _MOST_AXES else float
+    rotated = used.astype(kind) @ np.ascontiguousarray(vectors, kind)
+    rotated -= (mean[kept] @ vectors).astype(kind)
+    return axes, rotated
 
 
 def _eigenvectors(matrix: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:

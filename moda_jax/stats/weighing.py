@@ -10,6 +10,8 @@ import numpy as np
 from moda_jax.shapes import Float
 
 _MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 30, 12, 1e-4
+# Far from the optimum, Newton's method overshoots on rare classes, and halving back is slow.
+_LONGEST_STEP = 2.0
 
 
 class Weighing(NamedTuple):
@@ -64,7 +66,9 @@ def weigh(
         hessian = np.where(is_free[:, None] & is_free[..., None], hessian, np.eye(len(is_weight)))
         step = np.linalg.solve(hessian, (gradient * is_free)[..., None])[..., 0]
         # A problem that has converged stands still, so that no other's labels can move it.
-        lengths = ((step * gradient).sum(1) > _TOLERANCE).astype(float)
+        lengths = ((step * gradient).sum(1) > _TOLERANCE) / np.maximum(
+            abs(step).max(1) / _LONGEST_STEP, 1
+        )
         if not lengths.any():
             break
         for halving in itertools.count():
