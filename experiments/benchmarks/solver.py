@@ -5,11 +5,12 @@
 A corpus of more than two classes is one fit, beside `saga`, with packing and compilation
 included. One of two classes is a grid of 5 penalties by 5 folds, compiled, beside `liblinear`.
 `gap` is our objective less the peer's, at its worst; each solver runs at the loosest
-tolerance that comes within 1e-4 of the optimum.
+tolerance that comes within 1e-4 of the optimum. Ours is compiled as `train` compiles it.
 """
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -20,6 +21,7 @@ from sklearn.linear_model import LogisticRegression
 
 from experiments import common, results
 from experiments.benchmarks.timing import Cost, compared, time_call
+from moda_jax.runtime.devices import SOLVER_OPTIONS
 from moda_jax.solvers.logistic import fit_logistic
 from moda_jax.sparse import SparseMatrix
 from moda_jax.text.features import learn_featuriser
@@ -81,14 +83,16 @@ def measure(corpus: pd.DataFrame) -> dict[str, object]:
         train = folds[:, None] != np.tile(np.arange(_FOLDS), len(paper.tuning.settings))
 
     def ours(tolerance: float) -> tuple[np.ndarray, Cost]:
+        @partial(jax.jit, compiler_options=SOLVER_OPTIONS)
+        def objectives(*inputs: Any) -> jax.Array:
+            matrix, labels, l1, train = inputs
+            options = {"l1": l1, "row_weights": train, "tolerance": tolerance}
+            return fit_logistic(matrix, labels, len(classes), **options).objective
+
         def fit() -> np.ndarray:
             if not is_grid:
                 jax.clear_caches()
-            matrix = SparseMatrix.from_scipy(features)
-            found = fit_logistic(
-                matrix, labels, len(classes), l1=l1, row_weights=train, tolerance=tolerance
-            )
-            return np.asarray(found.objective)
+            return np.asarray(objectives(SparseMatrix.from_scipy(features), labels, l1, train))
 
         return fit(), time_call(fit)
 

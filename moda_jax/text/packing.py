@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ Row = list[int]
 
 # How many windows that do not fit a step may wait for the next, while others fill its gaps.
 _MOST_WAITING = 24
+_WINDOWS_TRIED, _WELL_FILLED = 2000, 0.9
 
 
 class Windows(NamedTuple):
@@ -111,6 +113,22 @@ def shuffled_steps(
             rooms[row] = rooms[row] - sizes[window] if len(step[row]) < slots_in(length) else 0
         queue.extendleft(reversed(waiting))
         yield step
+
+
+def tight_length(lengths: Int[np.ndarray, " windows"], least: int, most: int) -> int:
+    """The shortest rows that `shuffled_steps` can fill well, up to half as long again as `least`.
+
+    Texts that are just over half a row long would otherwise leave nearly half of it empty.
+
+    >>> tight_length(np.full(500, 20), 64, 256), tight_length(np.full(500, 38), 64, 256)
+    (64, 80)
+    """
+    some = lengths[:: 1 + len(lengths) // _WINDOWS_TRIED]
+    for length in range(least, min(least * 3 // 2, most) + 1, max(least // 32, 1) * 8):
+        steps = shuffled_steps(some, length, 16, np.random.default_rng(0))
+        if some.sum() > _WELL_FILLED * length * sum(map(bool, chain.from_iterable(steps))):
+            return length
+    return least
 
 
 def pack(

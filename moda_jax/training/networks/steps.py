@@ -22,7 +22,7 @@ from moda_jax.shapes import Array, ArrayLike, Bool, Float, Int, UInt32
 from moda_jax.solvers.descent import State, descend
 from moda_jax.solvers.gradient import reversal_strength
 from moda_jax.solvers.losses import cross_entropy
-from moda_jax.text.packing import Row, joined, pack, shuffled_steps
+from moda_jax.text.packing import Row, joined, pack, shuffled_steps, tight_length
 from moda_jax.training.corpus import Corpus
 
 _WARM_UP = 0.06
@@ -82,10 +82,9 @@ class Steps:
         # A few long texts get more windows, so that all the others can have short rows.
         lengths = np.concatenate([part.lengths for part in parts]) + len(splitter.ends)
         usual = min(np.quantile(lengths, 1 if layout.cut else 0.98), layout.row_lengths[-1])
-        self.length, self._corpus = min(n for n in layout.row_lengths if n >= usual), corpus
-        self.windows = joined(
-            [network.windows(part, self.length) for part in parts], map(len, parts)
-        )
+        longest, self._corpus = min(n for n in layout.row_lengths if n >= usual), corpus
+        self.windows = joined([network.windows(part, longest) for part in parts], map(len, parts))
+        self.length = tight_length(self.windows.tokens.lengths, longest, layout.row_lengths[-1])
         self.weights = self.windows.shares * row_weights[self.windows.documents]
 
         count = len(self.weights)
