@@ -6,7 +6,8 @@ Each trial starts from an earlier output or, one time in four, from none. A tria
 leaves files of two runs, a marker without its output, a traceback, or a changed file of the
 user's, or if a rerun does not leave exactly the new output. `set aside` counts kills in the
 instant of the swap, after which the earlier output waits in a hidden folder for the rerun.
-The disk is a tmpfs where one can be mounted, and otherwise a limit on the size of files.
+The disk is a tmpfs where one can be mounted, and otherwise a limit on the size of files. It holds
+the store of features too. A trial of `label` fails if it loses a label that the page had confirmed.
 """
 
 import hashlib
@@ -28,12 +29,14 @@ import numpy as np
 import pandas as pd
 from absl import app, flags, logging
 
+import moda_jax
+from experiments.page_faults import page_trials
 from moda_jax.cli import main as cli
 from moda_jax.cli.demo import _FILES as DEMO_FILES
 from moda_jax.io.bundle_folder import BUNDLE_FILES
 from moda_jax.io.tables.reading import read_table
 from moda_jax.workflows.export import TRANSFORMERS_FILES
-from moda_jax.workflows.save import ADAPTATION_FILES, SHIFT_FILES, save
+from moda_jax.workflows.save import ADAPTATION_FILES, ESTIMATION_FILES, SHIFT_FILES, save
 
 Files = dict[str, str]
 
@@ -41,11 +44,13 @@ Files = dict[str, str]
 class Case(NamedTuple):
     """`{}` in the command is `a` for the earlier run and `b` for the new one.
 
-    Each output lists its files below `out`, with the one that marks it as finished last.
+    Each output lists its files below `out`, with the one that marks it as finished last. An
+    output that may hold labels is not `replaced`, so each of its trials starts from none.
     """
 
     command: str
     outputs: tuple[tuple[str, ...], ...]
+    replaced: bool = True
 
 
 def to_file(command: str, name: str) -> Case:
@@ -56,10 +61,20 @@ def below(folder: str, names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(f"{folder}/{name}" for name in names)
 
 
+_BASE = Path(__file__).parents[1] / "tests" / "fixtures" / "base"
+_ON_ENCODER = f"--data={{}}.csv --base={_BASE}"
+_ROUND = f"sample {_ON_ENCODER} --extend={{}}-labels.csv --targeted --n=90"
+
 CASES = {
     "train": Case("train --data={}.csv --recipe=paper --out=out", (BUNDLE_FILES,)),
     "adapt": Case("adapt --bundle=b --data={}.csv --method=bias --out=out", (ADAPTATION_FILES,)),
     "sample": to_file("sample --data={}.csv", "sample.xlsx"),
+    "adapt.encoder": Case(
+        f"adapt {_ON_ENCODER} --labels={{}}-labels.csv --encoder_rows=300 --out=out",
+        (ADAPTATION_FILES,),
+    ),
+    "estimate": Case("estimate --result={}-result --by=domain --out=out", (ESTIMATION_FILES,)),
+    "sample.targeted": to_file(_ROUND, "round.csv")._replace(replaced=False),
     "export": to_file("export --bundle={}", "lexicon.csv"),
     **{
         f"predict.{kind}": to_file("predict --bundle=b --data={}.csv", f"scores.{kind}")
@@ -82,7 +97,7 @@ CASES = {
     ),
 }
 
-COMMANDS = flags.DEFINE_list("commands", list(CASES), "The cases to try.")
+COMMANDS = flags.DEFINE_list("commands", [*CASES, "label"], "The cases to try.")
 KILLS = flags.DEFINE_integer("kills", 20, "Kills for each command.")
 FILLS = flags.DEFINE_integer("fills", 5, "Full disks for each command.")
 TMPFS = flags.DEFINE_boolean("tmpfs", True, "Try to mount a tmpfs as the disk.")
@@ -92,15 +107,16 @@ SEED = flags.DEFINE_integer("seed", 0, "Seed of the inputs and the moments.")
 # Commands run in forks of one process that has done the imports.
 _PRELOADED = [
     "pandas",
+    "transformers.models.auto.tokenization_auto",
     "moda_jax.cli.demo",
     "moda_jax.training.heads.tuning",
     "moda_jax.instruments.encoder.instrument",
     "moda_jax.workflows.adapt",
     "moda_jax.workflows.save",
 ]
-_BASE = Path(__file__).parents[1] / "tests" / "fixtures" / "base"
 _PROCESSES = multiprocessing.get_context("forkserver")
 _OUT, _NOTES, _LOG = Path("out"), Path("out/notes.txt"), Path("log.txt")
+_CACHE = _OUT / "cache"
 _DISK_BYTES, _POLL_SECONDS = 16 << 20, 1e-4
 _SHARE_AIMED_AT_WRITING = 0.8
 
@@ -114,12 +130,19 @@ def write_inputs(rng: np.random.Generator) -> None:
         texts = [" ".join(words[rng.integers(0, 300, 15) + 100 * label]) for label in labels]
         rows = pd.DataFrame({"text": texts, "label": labels, "domain": np.arange(600) % 2})
         rows.to_csv(f"{name}.csv", index=False)
+        sheet = moda_jax.sample(rows, 60).rows
+        sheet.assign(label=labels[sheet["row_id"] - 1]).to_csv(f"{name}-labels.csv", index=False)
+        if "estimate" in COMMANDS.value:
+            given = f"--data={name}.csv --labels={name}-labels.csv --base=none"
+            run_whole(f"adapt {given} --out={name}-result")
         run_whole(f"train --data={name}.csv --recipe=paper --out={name}")
         if "export.transformers" in COMMANDS.value:
             run_whole(f"train --data={name}.csv --model=frozen --base={_BASE} --out={name}-frozen")
 
 
 def _run(command: str, largest_file: int | None) -> None:
+    if not command.startswith("demo"):  # That one would download its data for every trial.
+        os.environ["MODA_CACHE"] = str(_CACHE)
     log = os.open(_LOG, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     os.dup2(log, sys.stderr.fileno())
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -187,7 +210,7 @@ def files_in(folder: Path) -> Files:
         )
         return hashlib.sha256(content).hexdigest()
 
-    paths = (path for path in folder.rglob("*") if path.is_file())
+    paths = (path for path in folder.rglob("*") if path.is_file() and _CACHE not in path.parents)
     return {path.relative_to(folder).as_posix(): digest(path) for path in paths}
 
 
@@ -213,28 +236,35 @@ def reset(earlier: Path | None) -> None:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     _NOTES.write_text("The user's own file.")
     if earlier:
-        shutil.copytree(earlier, _OUT, dirs_exist_ok=True)
+        shutil.copytree(earlier, _OUT, dirs_exist_ok=True, ignore=lambda *_: [_CACHE.name])
 
 
 def trials(name: str, rng: np.random.Generator) -> Iterator[dict[str, object]]:
+    if name == "label":
+        reset(None)
+        yield from page_trials(Path("b.csv"), _OUT, KILLS.value, FILLS.value, rng)
+        return
     case, earlier = CASES[name], Path(f"earlier-{name}")
-    command = case.command.format("b")
+    command = case.command.replace("{}", "b")
     reset(None)
-    run_whole(case.command.format("a"))
+    run_whole(case.command.replace("{}", "a"))
     shutil.copytree(_OUT, earlier)
+    reset(earlier if case.replaced else None)
     seconds, spells = run_whole(command)
     new = files_in(_OUT)
     sizes = [(_OUT / each).stat().st_size for each in new]
     needed = sum(sizes) if os.path.ismount(_OUT) else max(sizes)
 
     for trial, fault in enumerate(["kill"] * KILLS.value + ["full disk"] * FILLS.value):
-        reset(None if trial % 4 == 3 else earlier)
+        reset(earlier if case.replaced and trial % 4 != 3 else None)
         before = files_in(_OUT)
         if fault == "kill":
             stopped = kill(command, seconds, spells, rng)
         else:
             stopped = fill(command, int(rng.uniform(0, needed)))
         found = files_in(_OUT)
+        if not case.replaced:
+            (_OUT / case.outputs[0][0]).unlink(missing_ok=True)
         run_whole(command)
         yield {
             "command": name,

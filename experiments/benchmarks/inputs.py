@@ -14,16 +14,16 @@ from moda_jax.training.vectors.generic import generic_vectors
 
 KINDS = ("usual", "long", "classes", "domains", "script")
 
-_TEXTS_IN_A_LONG_ONE, _CLASSES, _DOMAINS, _BATCH = 100, 50, 100, 50_000
+_TEXTS_IN_A_LONG_ONE, _DOMAINS, _BATCH = 100, 100, 50_000
 _CYRILLIC = str.maketrans(ascii_letters, "".join(chr(0x430 + n % 26) for n in range(52)))
 
 
 def batches(
-    corpus: pd.DataFrame, kind: str, rows: int, labelled: int, seed: int
+    corpus: pd.DataFrame, kind: str, rows: int, labelled: int, seed: int, classes: int = 50
 ) -> Iterator[pa.Table]:
     """Nearly all texts differ: each joins halves of two that are neighbours by label and domain.
 
-    `long` has the same words in a hundredth of the rows, `classes` has 50 labels, `domains` has
+    `long` has the same words in a hundredth of the rows, `classes` has that many, `domains` has
     100 domains, and `script` is in Cyrillic letters. `labelled` random rows keep their label.
     """
     rng, corpus = np.random.default_rng([rows, seed]), corpus.sort_values(["label", "domain"])
@@ -44,7 +44,7 @@ def batches(
         pieces = [(starts, ends)[n % 2].take(near[:, n]) for n in range(2 * parts)]
         labels, domains = (corpus[name].to_numpy()[first] for name in ("label", "domain"))
         if kind == "classes":
-            labels = (first * _CLASSES // len(corpus)).astype(str)
+            labels = np.char.add("c", (first * classes // len(corpus)).astype(str))
         if kind == "domains":
             domains = rng.integers(0, _DOMAINS, count).astype(str)
         yield pa.table(
@@ -53,6 +53,7 @@ def batches(
                 "label": np.where(has_label[start : start + count], labels, ""),
                 "domain": domains,
                 "side": rng.choice(["left", "right"], count),
+                "year": 2000 + np.arange(start, start + count) % 12,
             }
         )
 

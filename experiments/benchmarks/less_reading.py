@@ -33,7 +33,8 @@ from experiments.benchmarks.timing import (
 )
 from moda_jax.io.tables.reading import read_table
 from moda_jax.io.tables.writing import write_table
-from moda_jax.pretrained.sentence_models import DEFAULT_BASE
+from moda_jax.pretrained.hub import locate
+from moda_jax.pretrained.sentence_models import DEFAULT_BASE, sentence_settings
 
 WORK = flags.DEFINE_list("work", ["predict", "again", "part"], "What to time.")
 BUNDLE = flags.DEFINE_string("bundle", "sentiment-e5", "The bundle that predicts.")
@@ -86,7 +87,9 @@ def part(corpus: pd.DataFrame, folder: Path) -> Iterator[dict[str, object]]:
     write_table(data, inputs.batches(corpus, "usual", ROWS.value, _LABELS, common.SEED.value))
     ours = adapt(data, f"--encoder_rows={ENCODER_ROWS.value}")
     texts = read_table(data)["text"][: TIMED_ROWS.value].to_pylist()
-    peer = peer_cost((common.BASE.value or [DEFAULT_BASE])[0], texts, folder)
+    base = (common.BASE.value or [DEFAULT_BASE])[0]
+    prefix = sentence_settings(locate(Path(base))[0]).prefix
+    peer = peer_cost(base, [prefix + text for text in texts], folder)
     scaled = Cost(peer.seconds * ROWS.value / len(texts))
     yield compared(f"moda adapt --encoder_rows, {ROWS.value:,} rows", ours, scaled)
 

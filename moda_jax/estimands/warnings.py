@@ -89,11 +89,14 @@ def variable_warnings(
             "definitions, and settle the rows in disagreements.csv with --rulings."
         )
     advice = "Do not rely on its predictions, and check that each label stands beside its own text."
+    model = "The word model" if measured.refined else "The model"
+    if measured.refined:
+        advice = "Do not rely on the predictions of rows that the encoder did not read."
     if isinstance(skill, Interval) and skill.ends[0] <= 0:
-        yield f"The model's predictions show no clear correlation with the ratings. {advice}"
+        yield f"{model}'s predictions show no clear correlation with the ratings. {advice}"
     if isinstance(skill, Baseline) and not skill.beaten:
         yield (
-            "The model does no better, within the noise, than always answering the commonest "
+            f"{model} does no better, within the noise, than always answering the commonest "
             f"class, {listed([skill.answer])}. {advice}"
         )
     lead = adapted.instrument

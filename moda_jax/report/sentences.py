@@ -110,10 +110,15 @@ def _headline(estimates: Json) -> str:
     sentences = [f"{result}."]
     if not baseline["beaten"]:
         sentences.append(
-            f"The model's predictions add nothing: they do no better than always answering "
+            f"{_whose(estimates)} predictions add nothing: they do no better than always answering "
             f"{baseline['answer']} ({percent(baseline['accuracy'], 0)} right)."
         )
     return " ".join([*sentences, *_on_rare_classes(estimates)])
+
+
+def _whose(record: Json) -> str:
+    """After `--encoder_rows`, most predictions are the word model's."""
+    return "The word model's" if record["metrics"].get("encoder") else "The model's"
 
 
 def worth_sentence(record: Json) -> str:
@@ -144,7 +149,7 @@ def _on_rating(record: Json) -> str:
     labels = f"{record['labelled']:,} labels"
     labels += f" ({record['skipped']:,} more skipped)" * bool(record["skipped"])
     if not (correlation := record["correlation"]) or correlation["low"] <= 0:
-        return f"{subject} is {mean}, from {labels}. The model's predictions add nothing."
+        return f"{subject} is {mean}, from {labels}. {_whose(record)} predictions add nothing."
     return (
         f"{subject} is {mean}, by a model whose correlation with the ratings here is "
         f"{with_interval(correlation, as_percent=False)}, corrected with {labels}."

@@ -27,7 +27,7 @@ Params = TypeVar("Params")
 _STEP_GROWTH = 1.15
 # A step is undone when it met this much more curvature than it allowed for.
 _OVERSHOOT = 1.5
-_LARGEST_RISE = 0.01
+_LARGEST_RISE, _RISE_IN_TOLERANCES = 0.01, 100
 
 
 class Solution(NamedTuple, Generic[Params]):
@@ -145,8 +145,8 @@ def minimise(
             gain = -_total(_first_order_change, params, ahead, gradient, l1, l2)
             accepted &= bend <= jnp.minimum(_OVERSHOOT * gain, gain + _LARGEST_RISE)
             # Momentum can feed such rises for ever, in a cycle that `uphill` does not see. The
-            # objective is slow to compute, so it is checked only after a step that may have risen.
-            is_suspect = accepted & (bend > gain)
+            # objective is slow to compute, so it is checked only where it may have risen by much.
+            is_suspect = accepted & (uphill <= 0) & (bend - gain > _RISE_IN_TOLERANCES * tolerance)
             rise = jax.lax.cond(
                 is_suspect.any(),
                 lambda: objective(params, outputs) - objective(state.params, state.outputs),
