@@ -35,7 +35,7 @@ class Page:
                     pass
                 label = "ab"[len(item["texts"][0].split()[0].strip("aeiou")) % 2]
                 self._post("save", draw=item["draw"], was=item["cells"], picked=[[label]])
-                self._confirmed[item["draw"]] = label
+                self._confirmed[item["draw"] + 1] = label
             return True
         return False
 

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from moda_jax.workflows.sweep import sweep as sweep
     from moda_jax.workflows.train import train as train
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 
 _VERBS = (
     *("adapt", "embed", "estimate", "evaluate", "export", "load", "load_encoder", "predict"),

@@ -20,6 +20,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 PAGES = [
     *("producers.md", "consumers.md", "python.md", "scikit-learn.md"),
     *("transformers.md", "embeddings.md", "experiments.md", "regression.md", "labelling.md"),
+    "walkthrough.md",
 ]
 MODELS = [
     *("intfloat/e5-small-v2", "FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2"),
@@ -52,11 +53,14 @@ def test_every_function_has_its_arguments_and_an_example_that_runs():
 @pytest.mark.parametrize("page", PAGES)
 @pytest.mark.usefixtures("_in_the_demos_folder")
 def test_the_examples_run(page, moda):
-    blocks = re.findall(r"(?s)```(sh|python)\n(.*?)```", (DOCS / page).read_text())
+    blocks = re.findall(r"(?s)```(sh|python|yaml)\n(.*?)```", (DOCS / page).read_text())
     assert len(blocks) > 1
     for language, code in blocks:
         if language == "python":
             exec(code, {"__name__": __name__})
+            continue
+        if language == "yaml":
+            Path("codebook.yaml").write_text(code)
             continue
         for line in code.splitlines():
             if line.startswith("moda "):
@@ -94,3 +98,13 @@ def test_the_page_on_variables_works_on_a_table_of_its_kind(moda):
         filled = {name: rows[name].to_numpy()[sheet["row_id"] - 1] for name in {*sheet} & {*rows}}
         sheet.assign(**filled).to_excel("sample.xlsx", index=False)
         assert re.search(r"immigration +yes", moda(adapt).out)
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in [*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")]:
+        for name, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            headings = re.findall(r"(?m)^#+ (.+)", target.read_text()) if anchor else []
+            anchors = {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+            assert not anchor or anchor in anchors, (page.name, name, anchor)

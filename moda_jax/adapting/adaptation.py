@@ -15,7 +15,7 @@ from moda_jax.adapting.labelled_sets import LabelledSets
 from moda_jax.adapting.method import Fitted, Method, Task
 from moda_jax.adapting.results import Adapted, Measured, OutOfFold, Reviewed
 from moda_jax.adapting.stacking import STACK
-from moda_jax.adapting.table_reader import Part, TableReader
+from moda_jax.adapting.table_reader import ReadRows, TableReader
 from moda_jax.adapting.train_labels import TrainLabels, read_train_labels
 from moda_jax.arrow import take_rows
 from moda_jax.errors import ModaError
@@ -76,7 +76,7 @@ def method_for(name: str, instrument: Instrument, labels: int) -> Method:
 
 
 def adapt_instrument(
-    instrument: Instrument, given: LabelledTable, method: str, part: Part | None = None
+    instrument: Instrument, given: LabelledTable, method: str, part: ReadRows | None = None
 ) -> Adapted:
     """What the result says of rows outside any `part` means nothing."""
     table, text_columns, labels, seed = given.table, given.text_columns, given.labels, given.seed

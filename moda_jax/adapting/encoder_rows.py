@@ -12,7 +12,7 @@ from moda_jax.adapting.adaptation import LabelledTable, adapt_instrument
 from moda_jax.adapting.members import WORDS, words_member
 from moda_jax.adapting.results import Adapted, Measured, OutOfFold, Refined
 from moda_jax.adapting.stacking import STACK
-from moda_jax.adapting.table_reader import Part
+from moda_jax.adapting.table_reader import ReadRows
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, warn
 from moda_jax.instruments.base import Instrument
@@ -87,12 +87,12 @@ def adapt_on_part(model: Bundle, given: LabelledTable, method: str, count: int) 
 
 def _part(
     strata: Int[np.ndarray, " rows"], labelled: Int[np.ndarray, " n"], count: int, seed: int
-) -> Part:
+) -> ReadRows:
     """Strata take turns, as they do for labels. More labels or a larger `count` keep these rows."""
     order = draw_order(strata, _STREAM + seed)
     others = np.flatnonzero(~np.isin(order, labelled, kind="table"))
     random = Draws.stratified(strata, order[: others[count - 1] + 1])
-    return Part(np.union1d(random.rows, labelled), random)
+    return ReadRows(np.union1d(random.rows, labelled), random)
 
 
 def _word_model(model: Bundle, texts: pa.Array) -> Stack:
@@ -105,7 +105,7 @@ def _word_model(model: Bundle, texts: pa.Array) -> Stack:
     return Stack((*members, words_member(texts)), classes)
 
 
-def _refined(quick: Measured, costly: Measured, labels: Labels, part: Part) -> Measured:
+def _refined(quick: Measured, costly: Measured, labels: Labels, part: ReadRows) -> Measured:
     probabilities = quick.probabilities.copy()
     probabilities[part.rows] = costly.probabilities[part.rows]
     # The labelled rows that are among the random ones give the same mix of models as the table.

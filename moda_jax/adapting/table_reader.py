@@ -28,7 +28,7 @@ class TableScores(NamedTuple):
     members: Float[np.ndarray, "rows scores"]
 
 
-class Part(NamedTuple):
+class ReadRows(NamedTuple):
     """The only `rows` that may be read, in order: the `random` ones, and the labelled ones."""
 
     rows: Int[np.ndarray, " read"]
@@ -46,7 +46,7 @@ class TableReader:
         instrument: Instrument,
         table: pa.Table,
         text_columns: Sequence[str],
-        part: Part | None = None,
+        part: ReadRows | None = None,
     ) -> None:
         def read(batch: pa.Table) -> tuple[Reading, np.ndarray]:
             reading = instrument.read(instrument.inputs(batch, text_columns))

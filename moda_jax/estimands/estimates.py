@@ -28,7 +28,6 @@ from moda_jax.estimands.ratings import (
     MeanEstimator,
     RatedGroup,
     RatingMetrics,
-    correlation,
     rating_metrics,
     rescaled,
 )
@@ -36,6 +35,7 @@ from moda_jax.estimands.shares import Budget, Difference, Group, ShareEstimator,
 from moda_jax.estimands.warnings import notes_for, variable_warnings, warnings_for
 from moda_jax.estimands.worth import worth_of_mean, worth_of_shares
 from moda_jax.shapes import Int
+from moda_jax.stats.correlation import correlation
 from moda_jax.stats.design import members_of
 from moda_jax.stats.intervals import Interval, wilson
 from moda_jax.study.labels import Labels

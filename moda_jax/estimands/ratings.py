@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from moda_jax.adapting.results import Refined
 from moda_jax.estimands.shares import Group, ShareEstimator
 from moda_jax.shapes import Float, Int
+from moda_jax.stats.correlation import correlation, standardised
 from moda_jax.stats.design import Design
 from moda_jax.stats.intervals import Interval
 from moda_jax.stats.probabilities import softmax
@@ -125,25 +126,9 @@ def rating_metrics(
     error = Interval.spanning(mean, mean * np.exp(margin(errors / (mean or 1))))
     if (r := correlation(values, predicted, design.weights)) is None:
         return RatingMetrics(error, None)
-    x, y = (_standardised(each, design.weights) for each in (values, predicted))
+    x, y = (standardised(each, design.weights) for each in (values, predicted))
     # A row of high leverage hides its own influence, as in the HC3 variance of a regression.
     hidden = np.maximum(1 - design.weights * (1 + np.maximum(x**2, y**2)), 0.1)
     influence = (x * y - r * (x**2 + y**2) / 2) / hidden / max(1 - r**2, 1e-9)
     ends = np.tanh(np.arctanh(np.clip(r, -1 + 1e-9, 1 - 1e-9)) + margin(influence))
     return RatingMetrics(error, Interval.spanning(r, ends))
-
-
-def correlation(
-    first: Float[np.ndarray, " n"],
-    second: Float[np.ndarray, " n"],
-    weights: Float[np.ndarray, " n"],
-) -> float | None:
-    """Pearson's, under weights that sum to 1."""
-    if len(first) < 4 or not (np.ptp(first) and np.ptp(second)):
-        return None
-    return float(weights @ (_standardised(first, weights) * _standardised(second, weights)))
-
-
-def _standardised(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    deviations = values - weights @ values
-    return deviations / (weights @ deviations**2) ** 0.5

@@ -14,7 +14,7 @@ import pyarrow as pa
 from moda_jax.instruments.base import Anchor, Description
 from moda_jax.instruments.heads import Heads
 from moda_jax.instruments.networks.instrument import Neural, restored_arrays, stored_arrays
-from moda_jax.instruments.networks.network import Layout, Network, Params, check_params
+from moda_jax.instruments.networks.network import Network, Params, RowLayout, check_params
 from moda_jax.io.bundle_folder import Stored
 from moda_jax.models.words import SENTENCE_WIDTH, SentenceEncoder, WordModel
 from moda_jax.shapes import Float, Int
@@ -24,7 +24,7 @@ from moda_jax.text.word_list import WordList
 GENERIC, DOMAIN = "words/generic", "words/domain"
 ALPHA, BETA = "words/fusion/alpha", "words/fusion/beta"
 
-_LAYOUT = Layout(row_lengths=(32, 48, 64, 128, 256), step_tokens=4096)
+_LAYOUT = RowLayout(row_lengths=(32, 48, 64, 128, 256), step_tokens=4096)
 
 
 def fusion_params(alpha: float, beta: float, prefix: str = "") -> Params:

@@ -20,7 +20,7 @@ from moda_jax.study.variable import Variable
 
 
 @dataclass(frozen=True)
-class Question:
+class Prompt:
     """A column, with its one variable or its several codes."""
 
     column: str
@@ -82,6 +82,6 @@ class Question:
         return about | {"choices": choices}
 
 
-def questions_for(variables: Sequence[Variable]) -> list[Question]:
+def questions_for(variables: Sequence[Variable]) -> list[Prompt]:
     columns = dict.fromkeys(each.column for each in variables)
-    return [Question(name, [v for v in variables if v.column == name]) for name in columns]
+    return [Prompt(name, [v for v in variables if v.column == name]) for name in columns]

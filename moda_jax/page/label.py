@@ -20,7 +20,7 @@ from moda_jax.io.tables.writing import check_format
 from moda_jax.page.form import questions_for
 from moda_jax.page.planner import ROUND_ROWS, Goal, Planner
 from moda_jax.page.server import Server, listener_on
-from moda_jax.page.session import Session, Settings
+from moda_jax.page.session import PageSettings, Session
 from moda_jax.page.sheet_file import SheetFile, beside
 from moda_jax.study.codebook import CodebookLike
 from moda_jax.study.coders import CODER, RULING
@@ -175,7 +175,7 @@ def label(
         file = SheetFile(out.absolute(), sampling, questions, first, encoding)
         on_failure.pop_all()
     planner = Planner(file, sampling, variables, goal)
-    settings = Settings(coder, overlap, shown, adapt, beside(out, "result", keeps_format=False))
+    settings = PageSettings(coder, overlap, shown, adapt, beside(out, "result", keeps_format=False))
     page = LabellingPage(Session(file, sampling, questions, planner, settings), listener)
     if browser:
         webbrowser.open(page.url)

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from moda_jax.io.tables.columns import find_column, text_of
-from moda_jax.page.form import Question
+from moda_jax.page.form import Prompt
 from moda_jax.study.coders import CODER, RULING
 from moda_jax.study.names import label_key
 from moda_jax.study.plans import DRAW, NOTES
@@ -44,7 +44,7 @@ class Line(NamedTuple):
 class Lines:
     """A view of a sheet that `Layout` has laid out. A change gives a new sheet."""
 
-    def __init__(self, sheet: pa.Table, questions: Sequence[Question]) -> None:
+    def __init__(self, sheet: pa.Table, questions: Sequence[Prompt]) -> None:
         self.sheet, self._questions = sheet, questions
         coders, notes, *cells = (
             [cell.strip() for cell in text_of(sheet, name).to_pylist()]

@@ -14,14 +14,14 @@ import pyarrow as pa
 
 from moda_jax.errors import ModaError, listed
 from moda_jax.io.tables.columns import has_columns, text_of, without_columns
-from moda_jax.page.form import Question
+from moda_jax.page.form import Prompt
 from moda_jax.study.coders import has_labels
 from moda_jax.study.names import label_key
 
 OFFERED = "choices_offered"
 
 
-def with_offers(sheet: pa.Table, questions: Sequence[Question]) -> pa.Table:
+def with_offers(sheet: pa.Table, questions: Sequence[Prompt]) -> pa.Table:
     """The sheet with today's choices in its first line, unless some are new to its labels."""
     offers, earlier = {each.column: each.offered for each in questions}, {}
     for cell in text_of(sheet, OFFERED).to_pylist() if has_columns(sheet, [OFFERED]) else ():

@@ -20,7 +20,7 @@ from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 
 from moda_jax.errors import ModaError
-from moda_jax.page.session import Json, Request, Session
+from moda_jax.page.session import Json, PageRequest, Session
 
 _HOST = "127.0.0.1"
 _STATIC = Path(__file__).parent / "static"
@@ -110,10 +110,10 @@ def _file(path: Path) -> Route:
     return Route(address, lambda _: FileResponse(path, media_type=_TYPES[path.suffix]))
 
 
-def _endpoint(method: Callable[[Request], Json]) -> _Endpoint:
+def _endpoint(method: Callable[[PageRequest], Json]) -> _Endpoint:
     async def endpoint(http: HttpRequest) -> Response:
         try:
-            request = msgspec.json.decode(await http.body(), type=Request)
+            request = msgspec.json.decode(await http.body(), type=PageRequest)
             answer, status = await run_in_threadpool(method, request), 200
         except (ModaError, msgspec.DecodeError) as error:
             answer, status = {"error": str(error)}, 400

@@ -11,7 +11,7 @@ import moda_jax
 from moda_jax.errors import ModaError
 from moda_jax.io.tables.columns import text_of
 from moda_jax.page.chores import Chore
-from moda_jax.page.form import Question
+from moda_jax.page.form import Prompt
 from moda_jax.page.lines import Line, Lines
 from moda_jax.page.planner import Planner
 from moda_jax.page.precision import MORE_LABELS
@@ -26,7 +26,7 @@ _EXCERPT = 240
 
 
 @dataclass(frozen=True)
-class Request:
+class PageRequest:
     """From the page.
 
     Attributes:
@@ -50,7 +50,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Settings:
+class PageSettings:
     """`shown` are the columns that the user asked to see. What `adapt` gives goes to `result`."""
 
     coder: str
@@ -61,15 +61,15 @@ class Settings:
 
 
 class Session:
-    """Each public method takes a `Request`, and is an address of the server."""
+    """Each public method takes a `PageRequest`, and is an address of the server."""
 
     def __init__(
         self,
         file: SheetFile,
         sampling: Sampling,
-        questions: Sequence[Question],
+        questions: Sequence[Prompt],
         planner: Planner,
-        settings: Settings,
+        settings: PageSettings,
     ) -> None:
         self._file, self._sampling, self._questions = file, sampling, questions
         self._planner, self._settings = planner, settings
@@ -84,7 +84,7 @@ class Session:
         self._planner.close()
         self._adapting.close()
 
-    def study(self, _: Request) -> Json:
+    def study(self, _: PageRequest) -> Json:
         return {
             "file": self._file.path.name,
             "result": str(self._settings.result),
@@ -93,12 +93,12 @@ class Session:
             "more": MORE_LABELS,
         }
 
-    def open(self, request: Request) -> Json:
+    def open(self, request: PageRequest) -> Json:
         with self._file.current() as saved:
             lines = saved.lines.adopted_by(request.coder.strip()) if request.adopts else saved.lines
             return self._show(lines, saved, request, request.draw)
 
-    def save(self, request: Request) -> Json:
+    def save(self, request: PageRequest) -> Json:
         """The label is on disk before this returns. Sending it twice is as sending it once."""
         cells = self._cells(request)
         with self._file.current() as saved:
@@ -111,7 +111,7 @@ class Session:
             shown = self._show(lines, saved, request, draw if request.stays else None)
             return shown | {"saved": cells}
 
-    def progress(self, request: Request) -> Json:
+    def progress(self, request: PageRequest) -> Json:
         (drawn, lines), planner = self._file.saved, self._planner
         return {
             "done": len(lines.done),
@@ -134,19 +134,19 @@ class Session:
             "has_report": self._adapted is not None and self._adapted.sheet.equals(lines.sheet),
         }
 
-    def disagreements(self, _: Request) -> Json:
+    def disagreements(self, _: PageRequest) -> Json:
         with self._file.current() as saved:
             items = [self._item(saved, draw, RULING) for draw in saved.lines.disputes]
         return {"items": [each | {"texts": [" ".join(each["texts"])[:_EXCERPT]]} for each in items]}
 
-    def more(self, request: Request) -> Json:
+    def more(self, request: PageRequest) -> Json:
         planner, drawn = self._planner, self._file.saved.drawn
         wanted = len(self._file.saved.lines.done) + MORE_LABELS
         planner.goal.rows = min(max(len(drawn.draws), wanted), drawn.plan.rows)
         planner.goal.width, planner.has_reached_width = None, False
         return self.open(request)
 
-    def finish(self, request: Request) -> Json:
+    def finish(self, request: PageRequest) -> Json:
         if not self._is_adapting:
             self._is_adapting, self._adapting.problem = True, ""
             self._adapting.wake()
@@ -161,14 +161,14 @@ class Session:
         finally:
             self._is_adapting = False
 
-    def _cells(self, request: Request) -> tuple[str, ...]:
+    def _cells(self, request: PageRequest) -> tuple[str, ...]:
         questions, given = self._questions, request.cells or request.picked
         if request.is_skipped:
             return tuple(each.skip_mark for each in questions)
         if given is None or len(given) != len(questions):
             raise ModaError("The page is from another codebook. Load it again.")
         if request.picked is not None:
-            return tuple(map(Question.cell, questions, request.picked))
+            return tuple(map(Prompt.cell, questions, request.picked))
         for question, cell in zip(questions, request.cells or (), strict=True):
             question.values([cell])
         return request.cells or ()
@@ -178,7 +178,7 @@ class Session:
             raise ModaError("The sheet no longer has this row. Load the page again.")
         return draw
 
-    def _show(self, lines: Lines, saved: Saved, request: Request, draw: int | None) -> Json:
+    def _show(self, lines: Lines, saved: Saved, request: PageRequest, draw: int | None) -> Json:
         """Write any change to the `lines`, together with the coder's claim to the next row."""
         coder, planner = request.coder.strip(), self._planner
         if is_next := draw is None:
@@ -214,7 +214,7 @@ class Session:
 
     def _item(self, saved: Saved, draw: int, coder: str) -> Json:
         def picked(line: Line) -> list[list[str] | None]:
-            return [*map(Question.picked, self._questions, line.cells)]
+            return [*map(Prompt.picked, self._questions, line.cells)]
 
         row = self._sampling.table.slice(saved.drawn.draws.rows[draw], 1)
         line = saved.lines.line(draw, coder)
@@ -233,5 +233,5 @@ class Session:
         return item
 
 
-def _adapt_and_save(_: object, settings: Settings) -> None:
+def _adapt_and_save(_: object, settings: PageSettings) -> None:
     moda_jax.save(settings.adapt(), settings.result)

@@ -19,7 +19,7 @@ from moda_jax.io.outputs import locked, staged_file
 from moda_jax.io.stamps import has_stamp, stamp
 from moda_jax.io.tables.columns import has_columns
 from moda_jax.io.tables.writing import checked_to_fit, write_staged
-from moda_jax.page.form import Question
+from moda_jax.page.form import Prompt
 from moda_jax.page.lines import Lines
 from moda_jax.page.offers import with_offers
 from moda_jax.study.codebook import definition_rows
@@ -55,7 +55,7 @@ class SheetFile:
         self,
         path: Path,
         sampling: Sampling,
-        questions: Sequence[Question],
+        questions: Sequence[Prompt],
         first: Drawn,
         encoding: str | None,
     ) -> None:

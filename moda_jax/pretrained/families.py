@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 
-class Family(NamedTuple):
+class ModelFamily(NamedTuple):
     """`settings` and `modules` map our names to theirs. `{}` is a layer's number.
 
     `pooler` is the dense layer before a classifier, and `pooling` its activation.
@@ -19,7 +19,7 @@ class Family(NamedTuple):
     positions_follow_padding: bool = False
 
 
-_BERT = Family(
+_BERT = ModelFamily(
     "BertForSequenceClassification",
     "bert.",
     {
@@ -55,7 +55,7 @@ _ROBERTA = _BERT._replace(
     classifier="classifier.out_proj",
     positions_follow_padding=True,
 )
-_DISTILBERT = Family(
+_DISTILBERT = ModelFamily(
     "DistilBertForSequenceClassification",
     "distilbert.",
     {
@@ -96,7 +96,7 @@ DOMAIN_WORDS = "transformer/words/domain"
 TOKEN_TYPES = "embeddings.token_type_embeddings.weight"
 
 
-def array_names(family: Family, layers: int, classifier: bool) -> dict[str, str]:
+def array_names(family: ModelFamily, layers: int, classifier: bool) -> dict[str, str]:
     """Our name for each array, and its name in the file of a classifier."""
     modules = {"transformer/norm": f"{family.prefix}embeddings.LayerNorm"}
     for layer in range(layers):

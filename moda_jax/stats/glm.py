@@ -159,6 +159,7 @@ def fit_glm(family: Family, cases: Cases, is_rough: bool = False) -> Root:
             return some
         start = some.coefficients
     elif family is not LINEAR:
-        halfway = family.link((cases.y + np.average(cases.y, weights=cases.weights)) / 2)
+        y = np.clip(cases.y, 0, 1 if family is LOGIT else None)  # A corrected outcome may stray.
+        halfway = family.link((y + np.average(y, weights=cases.weights)) / 2)
         start = cases._replace(y=halfway).derivatives(LINEAR, start)[0] / cases.weights.sum()
     return find_root(family, lambda coefficients: cases.derivatives(family, coefficients), start)

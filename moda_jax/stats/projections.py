@@ -15,7 +15,7 @@ from moda_jax.stats.design import totals_by
 _JITTER = 1e-11
 
 
-class Projection:
+class FactorProjection:
     """The fitted values from a regression on the levels of some factors.
 
     The factor with the most levels gives group means. The others are then solved exactly, so the

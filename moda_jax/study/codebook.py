@@ -98,7 +98,7 @@ def _variables(name: Any, entry: Any) -> Iterator[Variable]:
         raise _MistakeError(f"{name!r} has {listed(kinds)}, and takes only one of them")
     about = {"name": name, "definition": _text(fields.get("definition"), name)}
     if "scale" in fields:
-        is_continuous = label_key(str(fields.get("continuous"))) in ("true", "yes")
+        is_continuous = label_key(_text(fields.get("continuous"), name)) in ("true", "yes")
         yield _rating(fields["scale"], is_continuous, **about)
     elif "codes" in fields:
         codes = _defined(fields["codes"], name, fewest=1)

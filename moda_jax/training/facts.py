@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from moda_jax.shapes import Float
+from moda_jax.stats.correlation import correlation
 from moda_jax.stats.design import members_of
 from moda_jax.training.corpus import Corpus
 
@@ -56,7 +57,8 @@ def domain_facts(
     def accuracy(values: np.ndarray, rows: np.ndarray) -> float | None:
         rows = rows[~np.isnan(values[rows])]
         if corpus.is_rated:
-            return _correlation(values[rows], corpus.labels[rows])
+            found = correlation(values[rows], corpus.labels[rows], np.ones(len(rows)) / len(rows))
+            return found and round(found, 4)
         return round(float(values[rows].mean(dtype=float)), 4) if len(rows) else None
 
     members = members_of(corpus.domains)
@@ -71,8 +73,3 @@ def domain_facts(
             corpus.domain_names, members, corpus.label_counts(), strict=True
         )
     )
-
-
-def _correlation(first: np.ndarray, second: np.ndarray) -> float | None:
-    varies = len(first) > 2 and np.ptp(first) and np.ptp(second)
-    return round(float(np.corrcoef(first, second)[0, 1]), 4) if varies else None

@@ -37,6 +37,7 @@ from moda_jax.io.tables.reading import read_table
 from moda_jax.io.term_lists import read_terms
 from moda_jax.report.estimates import of_estimates
 from moda_jax.report.notebook import as_html
+from moda_jax.report.provenance import command_of, data_in_words, model_in_words
 from moda_jax.report.sentences import headline, records_of
 from moda_jax.study.codebook import CodebookLike
 from moda_jax.study.covariates import weights_of
@@ -53,7 +54,6 @@ from moda_jax.study.sources import in_clusters, read_answers
 from moda_jax.study.variable import named_columns
 from moda_jax.workflows.load import BundleLike
 from moda_jax.workflows.load_members import load_members
-from moda_jax.workflows.provenance import command_of, data_in_words, model_in_words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -145,7 +145,7 @@ def adapt(
         weight_column: Each row's survey weight, for every estimate.
         assume_random: Vouches for labels that do not look like a random sample. Without it, they
             adapt the model, and give no interval.
-        method: `"bias"` is the paper's and trains nothing, `"refit"` also reweighs features,
+        method: `"bias"` is the paper's and changes no weight, `"refit"` also reweighs features,
             `"auto"` blends refits with the unadapted model, and `"finetune"` trains a
             network's layers.
         prior: Class shares known from elsewhere, as `{"a": 0.7}` or `"a:0.7,b:0.3"`.

@@ -19,10 +19,10 @@ from moda_jax.report.estimates import all_warnings
 from moda_jax.report.findings import Findings, headline, of_findings
 from moda_jax.report.methods import methods_of_findings
 from moda_jax.report.notebook import as_html
+from moda_jax.report.provenance import command_of
 from moda_jax.stats.glm import FAMILIES
 from moda_jax.study.covariates import weights_of
 from moda_jax.study.periods import periods_of
-from moda_jax.workflows.provenance import command_of
 
 if TYPE_CHECKING:
     import pandas as pd

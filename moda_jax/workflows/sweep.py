@@ -23,7 +23,7 @@ from moda_jax.training.corpus import Corpus
 from moda_jax.training.flags import check_used, training_options
 from moda_jax.training.heads.choice import HeadLike
 from moda_jax.training.inputs import read_corpus
-from moda_jax.training.linear.held_out import Cell, train_without_domains
+from moda_jax.training.linear.held_out import GridCell, train_without_domains
 from moda_jax.workflows.train import check_converged, trained
 
 
@@ -94,7 +94,7 @@ def sweep(
         raise ModaError(
             f"A sweep holds out some of two or more domains. {domain_column!r} has {listed(names)}."
         )
-    cells = [Cell(names.index(name), options) for name in held_out or names for options in grid]
+    cells = [GridCell(names.index(name), options) for name in held_out or names for options in grid]
     store = None if checkpoints is None else Checkpoints(checkpoints)
     saved_as = _names_of(cells, corpus) if store else [""] * len(cells)
     hosts.wait_for_all()  # The first host may still be saving an earlier sweep's last cell.
@@ -118,14 +118,14 @@ def sweep(
         yield SweptBundle(names[domain], head, options.technique.dsnorm, options.seed, bundle)
 
 
-def _linear_bundles(corpus: Corpus, cells: Sequence[Cell]) -> Iterator[Bundle]:
+def _linear_bundles(corpus: Corpus, cells: Sequence[GridCell]) -> Iterator[Bundle]:
     for cell, model in zip(cells, train_without_domains(corpus, cells), strict=True):
         check_converged(model[1])
         seen = (Sketch.of(corpus.keys[corpus.domains != cell.held_out]),)
         yield Bundle((corpus.variable,), *model, trained_on=seen)
 
 
-def _names_of(cells: Sequence[Cell], corpus: Corpus) -> list[str]:
+def _names_of(cells: Sequence[GridCell], corpus: Corpus) -> list[str]:
     """A name for each cell's bundle, from all that goes into it."""
     inputs = fingerprint(
         repr([*corpus.texts.to_pylist(), None, *corpus.unlabelled.to_pylist()]),

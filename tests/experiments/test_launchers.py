@@ -102,6 +102,13 @@ CASES = [
         4,
         lambda r: r["covered"].mean() > 0.8,
     ),
+    (
+        "estimates.encoder_rows",
+        "--by=domain --base=bert",
+        "quantity",
+        5,
+        lambda r: r["covered"].mean() > 0.8,
+    ),
     ("benchmarks.estimate", "", "work", 2, is_timed),
     ("benchmarks.concepts", "--data=study.csv --codes=codes --base=none", "work", 1, is_timed),
     (
@@ -226,7 +233,9 @@ CASES = [
     ("benchmarks.accelerator", "", "work", 6, lambda r: is_timed(r) and r["gap"].max() < 1e-4),
     ("benchmarks.derivatives", "", "work", 4, is_timed),
     ("benchmarks.commands", "", "work", 8, is_timed),
-    ("benchmarks.encoder", "", "system", 2, lambda r: (r["tokens_a_second"] > 0).sum() == 4),
+    ("benchmarks.encoder", "", "system", 4, lambda r: (r["tokens_a_second"] > 0).sum() == 5),
+    ("benchmarks.less_reading", "--base=bert", "work", 1, is_timed),
+    ("benchmarks.growth", "", "work", 3, lambda r: (r["command_growth"] > 0).sum() == 3),
     (
         "benchmarks.everything",
         VECTORS,

@@ -1,3 +1,8 @@
+import contextlib
+import random
+import re
+
+import msgspec
 import openpyxl
 import pandas as pd
 import pytest
@@ -6,7 +11,8 @@ from hypothesis import strategies as st
 
 import moda_jax
 from moda_jax import ModaError
-from moda_jax.study.codebook import read_codebook
+from moda_jax.instruments.storing import restored_variables
+from moda_jax.study.codebook import definition_rows, read_codebook
 
 CODEBOOK = """
 tone:
@@ -84,6 +90,11 @@ PIECES = [
     "scale",
     "codes",
     "1e999",
+    "&a ",
+    "*a",
+    "<<: ",
+    "none",
+    "continuous: yes",
     "\\UFFFFFFFF",
 ]
 
@@ -97,6 +108,22 @@ def test_any_text_is_a_codebook_or_a_clear_error(tmp_path_factory, text):
     except ModaError:
         return
     assert all(names)
+
+
+@pytest.mark.filterwarnings("ignore:Read .* as")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_mangled_codebook_gives_usable_variables_or_a_clear_error(tmp_path, seed):
+    rng, path = random.Random(seed), tmp_path / "any.yaml"
+    for _ in range(150):
+        parts = re.split(r"(\W)", CODEBOOK)
+        for _ in range(rng.randint(1, 4)):
+            parts[rng.randrange(len(parts))] = rng.choice([*PIECES, *parts])
+        path.write_text("".join(parts))
+        with contextlib.suppress(ModaError):
+            variables = read_codebook(path)
+            assert restored_variables(msgspec.to_builtins([*variables])) == variables
+            assert all(each.name and len(each.classes) > 1 for each in variables)
+            assert len(definition_rows(variables)) > len(variables)
 
 
 def test_from_a_codebook_to_a_workbook_to_a_report(written, study, moda):

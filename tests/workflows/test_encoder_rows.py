@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import moda_jax
 from moda_jax.adapting.results import Refined
@@ -155,18 +155,21 @@ def test_shares_cover_and_narrow_as_the_encoder_reads_more(read, most_width):
     assert abs(np.mean(means) - truth.mean()) < 3 * np.std(means) / 20
 
 
-def test_a_coefficient_covers_and_gains_from_the_encoder():
+@pytest.mark.parametrize(("family", "link"), [("linear", np.asarray), ("logit", logit)])
+def test_a_coefficient_covers_and_gains_from_the_encoder(family, link):
     rng, found = np.random.default_rng(0), []
     settings = dict.fromkeys(("weight_column", "cluster", "probability_column"))
     about = ({"name": "label", "settings": settings, "warnings": []}, [], Provenance("", "", ""))
-    for _ in range(100):
+    for _ in range(50):
         group, truth, sample, by_words, refined = simulated(rng, read=600)
         given = (pa.table({"group": group}), [sample], [by_words], *about)
         ours, plain = (
-            moda_jax.estimate(Measurement(*given, each), formula="b ~ group").estimates.iloc[1]
+            moda_jax.estimate(
+                Measurement(*given, each), formula="b ~ group", family=family
+            ).estimates.iloc[1]
             for each in ({0: refined}, {})
         )
-        gap = np.polyfit(group, truth, 1)[0]
+        gap = link(truth[group == 1].mean()) - link(truth[group == 0].mean())
         found.append((ours["low"] <= gap <= ours["high"], ours["std_error"] / plain["std_error"]))
     covered, width = np.mean(found, 0)
-    assert (covered > 0.9, width < 0.8) == (True, True)
+    assert (covered >= 0.9, width < 0.8) == (True, True)

@@ -66,7 +66,7 @@ class Errors(NamedTuple):
     to_total: Callable[[np.ndarray], np.ndarray]
 
 
-class Solution(NamedTuple):
+class SolvedEquation(NamedTuple):
     """A fit, in the coordinates of its table's basis.
 
     Attributes:
@@ -82,16 +82,16 @@ class Solution(NamedTuple):
     errors: Errors | None = None
 
 
-def solve_plainly(family: Family, table: Prepared, names: Sequence[str]) -> Solution:
+def solve_plainly(family: Family, table: Prepared, names: Sequence[str]) -> SolvedEquation:
     """The usual fit, which takes every value to be right."""
     root = _fitted(family, table, names, is_rough=False)
     bread = np.linalg.inv(root.information)
-    return Solution(family, table, root.coefficients, bread, root.information)
+    return SolvedEquation(family, table, root.coefficients, bread, root.information)
 
 
 def solve(
     family: Family, table: Prepared, grouping: Grouping, names: Sequence[str], sample: LabelledCases
-) -> Solution:
+) -> SolvedEquation:
     """Where units or fixed effects mix the rows, only the outcome may be measured."""
     rows, others = sample.draws.rows, np.maximum(sample.draws.expansions - 1, 0)
 
@@ -149,7 +149,7 @@ def solve(
     )
     is_same = is_root and np.array_equal(observed.x, imputed.x)  # Which saves a pass.
     information = jacobian if is_same else of_table(*coefficients)[1]
-    return Solution(family, table, coefficients, bread, information, errors)
+    return SolvedEquation(family, table, coefficients, bread, information, errors)
 
 
 def _fitted(family: Family, table: Prepared, names: Sequence[str], is_rough: bool) -> Root:

@@ -12,7 +12,12 @@ from moda_jax.errors import ModaError
 from moda_jax.estimands.measurement import Measurement
 from moda_jax.estimands.question import Question
 from moda_jax.estimands.regression.effects import MOST_ROWS, MarginalEffects
-from moda_jax.estimands.regression.equations import LabelledCases, Solution, solve, solve_plainly
+from moda_jax.estimands.regression.equations import (
+    LabelledCases,
+    SolvedEquation,
+    solve,
+    solve_plainly,
+)
 from moda_jax.estimands.regression.formula import parsed, uses_of
 from moda_jax.estimands.regression.imputations import (
     Imputer,
@@ -106,7 +111,7 @@ class Regression:
         self,
         fits: Fits,
         imputer: Imputer,
-        solution: Solution,
+        solution: SolvedEquation,
         gradients: Float[np.ndarray, "kept k"],
     ) -> Fits:
         """Add the fit to the labels alone, and allow for what the labels cannot show."""
@@ -129,7 +134,7 @@ class Regression:
         is_unseen = _is_unseen(seen - seen.mean(0) * bool(chosen.grouping.factors), gradients)
         return Fits(fit.only(~is_unseen), alone, None, fits.is_kept, is_unseen, is_from_labels)
 
-    def _solution(self) -> Solution:
+    def _solution(self) -> SolvedEquation:
         chosen, names, imputer = self.selection, self.matrices.names, self._imputer
         grouping, draws = chosen.grouping, chosen.answered
         if imputer is None:
@@ -185,7 +190,7 @@ class Regression:
         return self._fit(solution, grouping, allows_for_leverage)[0]
 
     def _fit(
-        self, solution: Solution, grouping: Grouping, allows_for_leverage: bool = True
+        self, solution: SolvedEquation, grouping: Grouping, allows_for_leverage: bool = True
     ) -> tuple[Fit, Float[np.ndarray, "kept k"]]:
         """With the gradients of its estimates."""
         matrix, is_kept = solution.table.basis
@@ -239,7 +244,7 @@ class Regression:
         )
 
 
-def _refuse_exact_fit(solution: Solution) -> None:
+def _refuse_exact_fit(solution: SolvedEquation) -> None:
     """Its intervals would be those of rounding errors."""
     x, y, _ = solution.table.cases.at(np.s_[:: -(-solution.table.cases.y.shape[1] // _OTHER_ROWS)])
     if abs(y - solution.family.mean(x @ solution.coefficients)).max() <= 1e-9 * np.ptp(y):

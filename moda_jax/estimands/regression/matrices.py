@@ -19,7 +19,7 @@ from moda_jax.errors import ModaError, listed
 from moda_jax.estimands.regression.formula import FUNCTIONS, uses_of
 from moda_jax.estimands.regression.selection import Selection
 from moda_jax.shapes import Float
-from moda_jax.stats.projections import Projection
+from moda_jax.stats.projections import FactorProjection
 from moda_jax.study.covariates import Levels
 from moda_jax.study.variable import Categorical
 
@@ -58,7 +58,7 @@ class Matrices:
         self._columns = {name: _as_pandas(each) for name, each in selection.columns.items()}
         self._factors = uses_of(formula.terms).factors
         if grouping.units is not None:
-            unit_means = Projection([grouping.units], grouping.weights)
+            unit_means = FactorProjection([grouping.units], grouping.weights)
             for name, column in self._columns.items():
                 if column.dtype == float and name not in self._factors:
                     self._columns[name] = unit_means(column[:, None])[:, 0]

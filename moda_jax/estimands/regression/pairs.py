@@ -14,7 +14,7 @@ from moda_jax.errors import ModaError
 from moda_jax.estimands.regression.equations import (
     Errors,
     LabelledCases,
-    Solution,
+    SolvedEquation,
     is_informative,
     too_few_labels,
 )
@@ -30,7 +30,7 @@ _FEWEST_PAIRED = 40
 
 def solve_in_pairs(
     cases: Cases, grouping: Grouping, names: Sequence[str], sample: LabelledCases
-) -> Solution:
+) -> SolvedEquation:
     rows, expansions = sample.draws.rows, sample.draws.expansions[:, None]
     for groups in (*grouping.factors, *([] if grouping.units is None else [grouping.units])):
         _check_pairs(groups, rows)
@@ -72,7 +72,7 @@ def solve_in_pairs(
         weights[rows] * with_label[:, :-1],
         lambda each: expansions * each,
     )
-    return Solution(LINEAR, table, coefficients, bread, information, found)
+    return SolvedEquation(LINEAR, table, coefficients, bread, information, found)
 
 
 def _means(cases: Cases) -> Float[np.ndarray, "rows terms+1"]:

@@ -11,7 +11,7 @@ from moda_jax.errors import ModaError
 from moda_jax.estimands.regression.selection import Grouping
 from moda_jax.shapes import Float
 from moda_jax.stats.glm import Basis, Cases, basis_of
-from moda_jax.stats.projections import Projection
+from moda_jax.stats.projections import FactorProjection
 
 
 class UnsettledError(ModaError):
@@ -23,8 +23,8 @@ class Transform:
 
     def __init__(self, grouping: Grouping) -> None:
         units, weights = grouping.units, grouping.weights
-        self._means = None if units is None else Projection([units], weights)
-        self._effects = Projection(grouping.factors, weights) if grouping.factors else None
+        self._means = None if units is None else FactorProjection([units], weights)
+        self._effects = FactorProjection(grouping.factors, weights) if grouping.factors else None
         self.mixes_rows = bool(self._means or self._effects)
 
     def __call__(self, values: Float[np.ndarray, "rows k"]) -> Float[np.ndarray, "rows k"]:
@@ -32,7 +32,7 @@ class Transform:
         return averaged - self._effects(values) if self._effects else averaged
 
     def among(self, rows: np.ndarray, blocks: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """As in `Projection.among`."""
+        """As in `FactorProjection.among`."""
         averaged = self._means.among(rows, blocks, values) if self._means else values
         return averaged - self._effects.among(rows, blocks, values) if self._effects else averaged
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from moda_jax.estimands.regression.equations import Solution
+from moda_jax.estimands.regression.equations import SolvedEquation
 from moda_jax.estimands.regression.imputations import Imputer
 from moda_jax.estimands.regression.matrices import EVERY_ROW
 from moda_jax.estimands.regression.selection import Selection
@@ -15,7 +15,7 @@ from moda_jax.stats.glm import Cases
 def range_of_bias(
     selection: Selection,
     imputer: Imputer,
-    solution: Solution,
+    solution: SolvedEquation,
     gradients: Float[np.ndarray, "kept k"],
 ) -> Float[np.ndarray, "2 k"]:
     """To first order, a skipped row moves an estimate by its error times its weight."""

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from moda_jax.estimands.estimand import Estimand
-from moda_jax.estimands.regression.equations import Errors, Solution
+from moda_jax.estimands.regression.equations import Errors, SolvedEquation
 from moda_jax.estimands.regression.selection import Grouping
 from moda_jax.shapes import Float
 from moda_jax.stats.design import totals_by
@@ -27,6 +27,9 @@ from moda_jax.study.draws import Draws
 _PRIOR_FREEDOM = 4.0
 # A row that decides a fit by itself would otherwise give it an endless variance.
 _MOST_LEVERAGE = 0.7
+# In a targeted sample, errors are compared with those that the imputations expect. No row expects
+# less than the first share of the mean, and the second share of the errors is spread over all rows.
+_LEAST_SIZE, _PRIOR_SHARE = 1e-3, 0.05
 
 
 class Spread(NamedTuple):
@@ -60,7 +63,7 @@ class Spread(NamedTuple):
 
 
 def spread_of(
-    solution: Solution,
+    solution: SolvedEquation,
     grouping: Grouping,
     draws: Draws,
     gradients: Float[np.ndarray, "kept k"],
@@ -105,7 +108,7 @@ def spread_of(
     return Spread(of_labelling, of_table / inflation, inflation, freedom)
 
 
-def _small_sample_factor(solution: Solution, grouping: Grouping) -> float:
+def _small_sample_factor(solution: SolvedEquation, grouping: Grouping) -> float:
     """As in statsmodels and, for fixed effects, in fixest: those within clusters do not count."""
     rows, terms, clusters = grouping.observations, len(solution.coefficients), grouping.clusters
     if grouping.observations <= grouping.parameters(terms):
@@ -131,8 +134,8 @@ def _labelling(
     expected = np.square(errors.to_total(errors.typical) @ directions).sum(0)
     squares, sizes = np.square(errors.own).sum(1), np.square(errors.typical).sum((0, 2))
     if design.targeted is not None:  # Its rows do not err alike: the heavy ones seldom do.
-        ratios = squares / (sizes + 1e-3 * sizes.mean() + 1e-300)
-        relative = len(sizes) * design.error_shares(ratios[:, None], 0.05 * ratios.sum())
+        ratios = squares / (sizes + _LEAST_SIZE * sizes.mean() + 1e-300)
+        relative = len(sizes) * design.error_shares(ratios[:, None], _PRIOR_SHARE * ratios.sum())
         expected, sizes = expected * relative, sizes * relative[:, 0]
     parts = totals_by(design.units, expected, design.variance_factors)
     mean_square = squares.sum() / max(sizes.sum(), 1e-300)
@@ -158,7 +161,7 @@ def _labelling(
 
 
 def margin_for_unseen_errors(
-    solution: Solution, draws: Draws, gradients: Float[np.ndarray, "kept k"], level: float
+    solution: SolvedEquation, draws: Draws, gradients: Float[np.ndarray, "kept k"], level: float
 ) -> Float[np.ndarray, " k"]:
     """For an outcome of 0 or 1: how far off an estimate may be if its own labels show no error.
 

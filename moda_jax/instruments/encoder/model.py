@@ -15,7 +15,7 @@ import numpy as np
 import moda_jax
 from moda_jax.errors import ModaError
 from moda_jax.instruments.networks.memory import REMEMBERED_BYTES
-from moda_jax.instruments.networks.network import Layout, Network, Params, check_params
+from moda_jax.instruments.networks.network import Network, Params, RowLayout, check_params
 from moda_jax.io.outputs import staged_file
 from moda_jax.models.transformer import Encoder, Pooling
 from moda_jax.pretrained.families import DOMAIN_WORDS, FAMILIES
@@ -43,7 +43,9 @@ class Model:
     def network(self) -> Network:
         config, window = self.architecture.config, self.architecture.window
         fused, count = DOMAIN_WORDS in self.params, 1 + len(self.earlier)
-        layout = Layout((*(n for n in _ROW_LENGTHS if n < window), window), _STEP_TOKENS, self.cut)
+        layout = RowLayout(
+            (*(n for n in _ROW_LENGTHS if n < window), window), _STEP_TOKENS, self.cut
+        )
         body = Encoder(config, self.pooling, fused=fused, earlier=self.earlier)
         width, memory = count * config.width, count * REMEMBERED_BYTES
         return Network(body, self.params, self.subwords, layout, width, memory, is_costly=True)

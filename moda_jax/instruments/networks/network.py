@@ -46,7 +46,7 @@ class Splitter(Protocol):
         ...
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     """Each of the `row_lengths` is one compilation, and the last is the longest window.
 
     With `cut`, only a document's first window is read. `step_tokens` suits a CPU's cache.
@@ -74,7 +74,7 @@ class Network:
     body: nn.Module
     params: Params
     splitter: Splitter
-    layout: Layout
+    layout: RowLayout
     width: int
     remembered_bytes: int = REMEMBERED_BYTES
     is_costly: bool = False

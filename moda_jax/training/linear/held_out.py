@@ -21,13 +21,13 @@ from moda_jax.training.options import Options
 from moda_jax.training.splits import Split, split_by_row
 
 
-class Cell(NamedTuple):
+class GridCell(NamedTuple):
     held_out: int
     options: Options
 
 
 def train_without_domains(
-    corpus: Corpus, cells: Sequence[Cell]
+    corpus: Corpus, cells: Sequence[GridCell]
 ) -> Iterator[tuple[Linear, TrainingFacts]]:
     """What `train_linear` gives on each cell's other domains, less the card's held-out accuracies.
 
