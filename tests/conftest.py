@@ -7,6 +7,10 @@ import tarfile
 import tempfile
 from typing import NamedTuple
 
+# Each core runs a worker of its own, where idle BLAS threads would only spin. Most programs run
+# once, on little data, so optimising them takes longer than it saves. Imports read these settings.
+os.environ |= {"OPENBLAS_NUM_THREADS": "1", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+
 import pytest
 from hypothesis import settings
 

@@ -78,7 +78,7 @@ def method_for(name: str, instrument: Instrument, labels: int) -> Method:
 def adapt_instrument(
     instrument: Instrument, given: LabelledTable, method: str, part: ReadRows | None = None
 ) -> Adapted:
-    """What the result says of rows outside any `part` means nothing."""
+    """Fit the labels, and score the table. Rows outside any `part` get placeholders."""
     table, text_columns, labels, seed = given.table, given.text_columns, given.labels, given.seed
     chosen, prior, excluded_terms = given.chosen(instrument), given.prior, given.excluded_terms
 

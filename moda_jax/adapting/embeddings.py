@@ -37,7 +37,7 @@ def smoothings_for(
     texts, found = texts_of(take_rows(table, rows[:_TEXTS_TO_SMOOTH_ON]), text_columns), {}
     for number, block in blocks.items():
         batches = in_batches(texts, block.source.batching.batch_bytes)
-        batches = track(batches, "Reading a part of the table", len(texts), len)
+        batches = track(batches, "Reading texts", len(texts), len)
         embeddings = np.vstack([embedded(block, batch) for batch in batches])
         found[number] = _smoothing(embeddings.astype(np.float32).tobytes(), block.width)
     return found

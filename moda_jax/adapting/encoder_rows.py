@@ -13,6 +13,7 @@ from moda_jax.adapting.members import WORDS, words_member
 from moda_jax.adapting.results import Adapted, Measured, OutOfFold, Refined
 from moda_jax.adapting.stacking import STACK
 from moda_jax.adapting.table_reader import ReadRows
+from moda_jax.arrow import take_rows
 from moda_jax.bundle import Bundle
 from moda_jax.errors import ModaError, warn
 from moda_jax.instruments.base import Instrument
@@ -43,9 +44,10 @@ def warn_if_long(instrument: Instrument, table: pa.Table, text_columns: Sequence
     if (texts := instrument.texts(inputs)) is None or texts.nbytes < _FEWEST_BYTES_TO_TIME:
         return
     if (seconds := instrument.encoder_seconds(inputs)) > _LONG_SECONDS:
-        fewer = min(_SUGGESTED_ROWS, 10 ** (len(str(len(table) // 2)) - 1))
+        power_of_ten = 10 ** int(np.log10(max(len(table) / 2, 1)))
+        fewer = min(_SUGGESTED_ROWS, power_of_ten)
         warn(
-            f"The encoder will take about {duration(seconds)} to read these {len(table):,} rows. "
+            f"The encoder will take about {duration(seconds)} to read {len(table):,} rows. "
             f"With --encoder_rows={fewer} it reads only the labelled rows and that many others, "
             "and the estimates still hold. A run that is stopped keeps what it has read."
         )
@@ -60,6 +62,7 @@ def adapt_on_part(model: Bundle, given: LabelledTable, method: str, count: int) 
     own = [*(each.draws.rows for each in labels), *(each.table_rows for each in chosen)]
     labelled = np.unique(np.concatenate(own))
     if len(labelled) + count >= len(table):
+        warn_if_long(model.instrument, table, given.text_columns)
         whole = adapt_instrument(model.instrument, given, method)
         return replace(whole, read=np.arange(len(table)))
     fewest = min(len(a.answered) + len(b.values) for a, b in zip(labels, chosen, strict=True))
@@ -70,16 +73,21 @@ def adapt_on_part(model: Bundle, given: LabelledTable, method: str, count: int) 
             "`moda sample`."
         )
     part = _part(max(labels, key=len).draws.strata, labelled, count, given.seed)
-    costly = adapt_instrument(model.instrument, given, method, part)
-    quick = adapt_instrument(_word_model(model, texts_of(table, given.text_columns)), given, "auto")
+    warn_if_long(model.instrument, take_rows(table, part.rows), given.text_columns)
+    by_encoder = adapt_instrument(model.instrument, given, method, part)
+    by_words = adapt_instrument(
+        _word_model(model, texts_of(table, given.text_columns)), given, "auto"
+    )
     familiarity = np.full(len(table), np.nan, np.float32)
-    familiarity[part.rows] = costly.reviewed.familiarity[part.rows]
+    familiarity[part.rows] = by_encoder.reviewed.familiarity[part.rows]
     return replace(
-        costly,
-        reviewed=replace(costly.reviewed, familiarity=familiarity, lengths=quick.reviewed.lengths),
+        by_encoder,
+        reviewed=replace(
+            by_encoder.reviewed, familiarity=familiarity, lengths=by_words.reviewed.lengths
+        ),
         measured=[
             _refined(*each, part)
-            for each in zip(quick.measured, costly.measured, labels, strict=True)
+            for each in zip(by_words.measured, by_encoder.measured, labels, strict=True)
         ],
         read=part.rows,
     )
@@ -88,7 +96,7 @@ def adapt_on_part(model: Bundle, given: LabelledTable, method: str, count: int) 
 def _part(
     strata: Int[np.ndarray, " rows"], labelled: Int[np.ndarray, " n"], count: int, seed: int
 ) -> ReadRows:
-    """Strata take turns, as they do for labels. More labels or a larger `count` keep these rows."""
+    """Draw `count` unlabelled rows, equally from each stratum. A larger count extends the draw."""
     order = draw_order(strata, _STREAM + seed)
     others = np.flatnonzero(~np.isin(order, labelled, kind="table"))
     random = Draws.stratified(strata, order[: others[count - 1] + 1])
@@ -105,20 +113,20 @@ def _word_model(model: Bundle, texts: pa.Array) -> Stack:
     return Stack((*members, words_member(texts)), classes)
 
 
-def _refined(quick: Measured, costly: Measured, labels: Labels, part: ReadRows) -> Measured:
-    probabilities = quick.probabilities.copy()
-    probabilities[part.rows] = costly.probabilities[part.rows]
+def _refined(by_words: Measured, by_encoder: Measured, labels: Labels, part: ReadRows) -> Measured:
+    probabilities = by_words.probabilities.copy()
+    probabilities[part.rows] = by_encoder.probabilities[part.rows]
     # The labelled rows that are among the random ones give the same mix of models as the table.
     is_random = np.isin(labels.draws.rows, part.random.rows)
-    by_encoder, by_words = costly.out_of_fold["after"], quick.out_of_fold["after"]
+    own, other = by_encoder.out_of_fold["after"], by_words.out_of_fold["after"]
     share = len(part.random) / len(probabilities)
     mixed = OutOfFold(
-        np.where(is_random, by_encoder.predicted, by_words.predicted),
-        share * by_encoder.instability + (1 - share) * by_words.instability,
+        np.where(is_random, own.predicted, other.predicted),
+        share * own.instability + (1 - share) * other.instability,
     )
     return replace(
-        costly,
-        probabilities=quick.probabilities,
-        out_of_fold=costly.out_of_fold | {"after": mixed, "encoder": by_encoder},
+        by_encoder,
+        probabilities=by_words.probabilities,
+        out_of_fold=by_encoder.out_of_fold | {"after": mixed, "encoder": own},
         refined=Refined(part.random, probabilities),
     )

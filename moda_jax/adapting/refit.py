@@ -1,12 +1,12 @@
 """The convex refit, with its ridge chosen on the labels and that choice cross-fitted.
 
-Every candidate is fitted without each fold, and without each pair of folds. The pairs let a
+Candidates are fitted without each fold and, for up to 2,000 labels, each pair of folds. Pairs let a
 fold's model weigh the candidates without seeing that fold. The adapter is the mean of the
 folds' models. One fitted on all the labels would be shrunk less than they are, so their errors
 would not be its errors, and the corrected shares would be biased.
 
-With thousands of labels, one fold hardly sways the choice among so few candidates. The other folds'
-out-of-fold losses then make it, and one pair is fitted, to show how stable the predictions are.
+With more labels, the other folds' out-of-fold losses weigh the candidates. A fold's own labels then
+sway its blend, through those folds' fits, but only slightly. One pair shows their stability.
 """
 
 from __future__ import annotations
@@ -136,7 +136,7 @@ class _Subsets:
     def out_of_fold(
         self, logits: Float[np.ndarray, "rows classes subsets *rest"], also: int | None = None
     ) -> Float[np.ndarray, "rows classes *rest"]:
-        """Each row's from the fit that missed its own fold, and `also` this one if any did."""
+        """Each row's logits from the fit without its fold, and without `also` if there is one."""
 
         def fit_for(own: int) -> int:
             pair = (own, own) if also is None else (min(own, also), max(own, also))

@@ -71,8 +71,8 @@ def adapt(out: Path, **flags: Any) -> str:
     moda_jax.save(result, out)
     return as_plain_text(
         *of_estimates(result.estimates),
-        f"Wrote report.html, estimates.json, predictions.csv and bundle/ to {out}. For a "
-        "regression or a trend, give that folder to `moda estimate --result`.",
+        f"Wrote report.html, estimates.json, predictions.csv, measurement.parquet and bundle/ to "
+        f"{out}. For a regression or a trend, give that folder to `moda estimate --result`.",
         "Coders' disagreements are in disagreements.csv. To settle them, save a copy elsewhere, "
         "fill in 'ruling', and give it as --rulings." * (result.disputed is not None),
     )

@@ -7,7 +7,7 @@ lies from the word model's, and the labels show how far the truth lies from the 
       + trust * weighted mean over the random rows of (q - p)
       + weighted mean over labelled rows of (y - p - trust * (q - p))
 
-Here `p` is the word model and `q` the encoder. Any `trust` leaves this unbiased.
+Here `p` is the word model and `q` the encoder. Any `trust`, the docs' alpha, leaves this unbiased.
 """
 
 from __future__ import annotations

@@ -124,6 +124,8 @@ def notes_for(adapted: Adapted) -> Iterator[str]:
             f"Before adapting, {tied:.0%} of the rows tie between classes, and go to the first of "
             "them. That skews the unadapted predictions, but not corrected shares."
         )
+    if adapted.method == "bias" and adapted.measured[0].refined:
+        yield "Only the rows that the encoder read have the predictions of the producer's weights."
     if not all(each.converged for each in adapted.measured):
         yield "The refit stopped before it converged. The estimates hold for the model as it is."
 

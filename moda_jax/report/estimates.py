@@ -118,7 +118,7 @@ def compared_models(record: Json) -> dict[str, Json]:
         models = {"before adapting": metrics["before"], "adapted by bias": metrics["bias"]}
         result = f"adapted by {record['method']}"
     if metrics["encoder"]:
-        return models | {result: metrics["encoder"], "with words on unread rows": metrics["after"]}
+        return models | {result: metrics["encoder"], "mixed with the word model": metrics["after"]}
     return models | {result: metrics["after"]}
 
 

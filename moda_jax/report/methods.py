@@ -122,8 +122,8 @@ def _on_measuring(
     yield "The model was fitted to these labels, and each labelled text was predicted out of fold."
     if (read := estimates.get("read_by_encoder")) not in (None, estimates["rows"]):
         yield (
-            f"Its encoder read {read:,} texts, the labelled ones and random others, and a ridge "
-            "regression on words predicted the rest. Estimates allow for this two-phase sample."
+            f"Its encoder read {read:,} texts, the labelled ones and random others, and a word "
+            "model predicted the rest. Estimates allow for this two-phase sample."
         )
     for name, record in [*records.items()] if len(records) <= _MOST_VALIDATED else ():
         if metrics := record["metrics"] and record["metrics"]["after"]:
@@ -134,7 +134,8 @@ def _on_measuring(
             if "accuracy" in metrics:
                 accuracy = percent(metrics["accuracy"]["estimate"], 0)
                 skill = f"accuracy was {accuracy} (kappa {ratio(kappa)})"
-            yield f"{'Its' if name == 'label' else f'For {name}, its'} {skill}."
+            whose = "the combined predictions'" if record["metrics"].get("encoder") else "its"
+            yield f"{whose.capitalize() if name == 'label' else f'For {name}, {whose}'} {skill}."
         if (agreement := record["agreement"]) and agreement["krippendorff_alpha"] is not None:
             alpha = ratio(agreement["krippendorff_alpha"])
             yield f"Krippendorff's alpha among {agreement['coders']} coders was {alpha}."
@@ -161,6 +162,8 @@ def _on_regression(facts: Json) -> Iterator[str]:
         "predictions for all texts, calibrated out of fold on the model's other variables, and is "
         "corrected by their errors on the labelled texts."
     )
+    if facts["by_words"]:
+        yield "This regression uses the word model's predictions alone."
     if alone := ", ".join(facts["from_labels"]):
         yield f"For {alone}, the fit to the labelled texts alone was more precise, and is reported."
     kind = "heteroskedasticity-robust"

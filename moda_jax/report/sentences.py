@@ -67,7 +67,7 @@ def on_part_read(estimates: Json) -> str:
         return ""
     own = (estimates.get("metrics") or {}).get("encoder") or {}
     skill = (
-        "accuracy" in own and f", where it is {percent(own['accuracy']['estimate'], 0)} accurate"
+        "accuracy" in own and f" ({percent(own['accuracy']['estimate'], 0)} accurate on its own)"
     )
     return (
         f"The encoder read {read:,} of the texts{skill or ''}, and a word model predicted the rest."
@@ -90,7 +90,8 @@ def _headline(estimates: Json) -> str:
 
     accuracy, labelled, baseline = (estimates[key] for key in ("accuracy", "labelled", "baseline"))
     is_census = labelled == estimates["rows"]
-    by_model = f"a model that is {percent(accuracy['estimate'], 0)} accurate here"
+    scorer = "predictions that are" if estimates["metrics"].get("encoder") else "a model that is"
+    by_model = f"{scorer} {percent(accuracy['estimate'], 0)} accurate here"
     if is_census:
         parts = [f"{percent(share['estimate'], 0)} are {name}" for name, share in ranked]
         result = f"{subject}all of them labelled, {_joined(parts)}"

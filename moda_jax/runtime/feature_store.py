@@ -34,7 +34,7 @@ CREATE TABLE IF NOT EXISTS features (key BLOB UNIQUE, batch INTEGER, checksum IN
 CREATE INDEX IF NOT EXISTS features_by_batch ON features (batch);
 COMMIT;
 """
-_NOT_DAMAGE = ("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_FULL", "SQLITE_IOERR")
+_NOT_DAMAGE = tuple(f"SQLITE_{name}" for name in ("BUSY", "CANTOPEN", "FULL", "IOERR", "LOCKED"))
 _STARTED = time.time()
 
 
@@ -94,14 +94,16 @@ def _in_store(action: Callable[[sqlite3.Connection], Result]) -> Result | None:
     path = store_folder() / "features.sqlite"
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.touch(mode=0o600)
+        if not path.exists():
+            path.touch(mode=0o600)
         with closing(sqlite3.connect(path)) as database:
             if not database.execute("PRAGMA table_info(features)").fetchall():
                 database.executescript(_SCHEMA)
             return action(database)
     except (sqlite3.Error, UnicodeDecodeError) as error:
         if not getattr(error, "sqlite_errorname", "").startswith(_NOT_DAMAGE):
-            shutil.rmtree(path.parent, ignore_errors=True)
+            with suppress(OSError):  # SQLite discards the journal of a file that is gone.
+                path.unlink()
     except OSError:
         pass
     return None

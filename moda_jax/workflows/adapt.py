@@ -261,16 +261,16 @@ def adapt(
     return Adaptation(
         result,
         estimates,
-        with_columns(table, _added_columns(adapted, found, not doubts)),
+        _with_predictions(table, adapted, found, not doubts),
         disagreements(found, table, text_columns),
         measurement,
         data,
     )
 
 
-def _added_columns(
-    adapted: Adapted, labels: Sequence[Labels], is_random: bool
-) -> dict[str, object]:
+def _with_predictions(
+    table: pa.Table, adapted: Adapted, labels: Sequence[Labels], is_random: bool
+) -> pa.Table:
     by_variable = []
     for measured, each in zip(adapted.measured, labels, strict=True):
         variable, sample, probabilities = each.variable, each.answered, measured.best
@@ -282,8 +282,12 @@ def _added_columns(
         by_variable.append(added)
     columns = named_columns([each.variable for each in labels], by_variable)
     if adapted.read is not None:
-        columns[READ_COLUMN] = np.bincount(adapted.read, minlength=len(adapted.reviewed.lengths))
-    return columns
+        return with_columns(
+            table, columns | {READ_COLUMN: np.bincount(adapted.read, None, len(table))}
+        )
+    # An earlier result's mark is renamed with its predictions, since it does not describe these.
+    marked = with_columns(table, columns | {READ_COLUMN: np.zeros(len(table), bool)})
+    return without_columns(marked, [READ_COLUMN])
 
 
 def _adapted_bundle(model: Bundle, adapted: Adapted, estimates: dict[str, Any]) -> Bundle:

@@ -128,10 +128,12 @@ def test_damage_never_changes_a_feature(seed):
     content = np.frombuffer(path.read_bytes(), np.uint8).copy()
     places = rng.integers(0, [100, len(content)][seed % 2], [5, 3000][seed % 2])
     content[places] = rng.integers(0, 256, len(places))
+    (own := path.with_name("mine.csv")).touch()
     path.write_bytes(content[: rng.integers(len(content))] if seed > 8 else content)
     for _ in range(3):
         assert_array_equal(rows(), expected)
     assert len(Memory(300, 0, b"model").new(texts)) == 0
+    assert own.exists()
 
 
 def test_it_can_be_deleted_turned_off_or_out_of_reach(tmp_path, monkeypatch):

@@ -68,7 +68,9 @@ def test_the_saved_result_answers_as_the_one_in_memory(result, moda):
     assert moda("estimate --result=result --formula='year ~ positive' --out=paper").status == 0
     for page in ("result/report.html", "paper/report.html"):
         with open(page) as file:  # noqa: PTH123
-            assert "encoder read 420 texts" in file.read()
+            text = file.read()
+        assert "encoder read 420 texts" in text
+        assert ("This regression uses the word model" in text) == page.startswith("paper")
 
 
 def test_more_rows_than_the_table_has_change_nothing(table, tiny_bert):
@@ -109,6 +111,11 @@ def test_slips_are_named(table, tiny_bert, result):
         moda_jax.adapt(data=table, base="none", encoder_rows=100)
     with pytest.raises(ModaError, match="cannot correct such a mix"):
         moda_jax.adapt(data=result.predictions, score_columns="p_negative,p_positive")
+    again = moda_jax.adapt(data=result.predictions, base="none").predictions
+    assert "read_by_encoder" not in again
+    moda_jax.adapt(data=again, score_columns="p_positive", base="none")
+    with pytest.raises(ModaError, match="cannot correct such a mix"):
+        moda_jax.adapt(data=again, score_columns="input_p_positive")
 
 
 def test_a_long_run_says_so_before_it_reads_and_counts_only_new_texts(

@@ -97,8 +97,12 @@ def refuse_seen_scores(model: Bundle, reviewed: Reviewed, table: pa.Table, draws
 
 def refuse_mixed_scores(table: pa.Table, names: Sequence[str]) -> None:
     """After `--encoder_rows`, labelled rows have a better model's scores than most others."""
-    is_mixed = has_columns(table, [READ_COLUMN]) and len(text_of(table, READ_COLUMN).unique()) > 1
-    if is_mixed and (own := [name for name in names if _is_out_of_fold(table, name)]):
+
+    def is_mixed(name: str) -> bool:
+        mark = re.findall("^(?:input_)*", column_key(name))[0] + READ_COLUMN
+        return has_columns(table, [mark]) and len(text_of(table, mark).unique()) > 1
+
+    if own := [name for name in names if is_mixed(name) and _is_out_of_fold(table, name)]:
         raise ModaError(
             f"The scores in {listed(own)} come from `adapt --encoder_rows`: an encoder's on the "
             "labelled rows, and a word model's on most others. The labels cannot correct such a "

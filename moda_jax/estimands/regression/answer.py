@@ -70,18 +70,13 @@ def regress(
         },
         "from_labels": columns["term"][is_from_labels].tolist(),
         "without_effect": regression.effects.left_out if regression.effects else [],
+        "by_words": regression.is_by_words,
         "power": power,
         "effect": effect,
     }
     terms, count = np.array(names), len(names)
     causes = (is_shown & ~is_kept, is_kept & is_unseen[:count], is_kept & np.isnan(low[:count]))
-    warnings = [*chosen.warnings, *_warnings(terms, *causes, facts)]
-    if measurement.refined and not regression.matrices.is_known.all():
-        warnings.append(
-            "After --encoder_rows, a measured predictor is imputed by the word model alone. The "
-            "intervals hold, and adapting without that flag may narrow them."
-        )
-    return Reply(tables, facts, warnings)
+    return Reply(tables, facts, [*chosen.warnings, *_warnings(terms, *causes, facts)])
 
 
 def _planned(
@@ -124,6 +119,11 @@ def _warnings(
         yield (
             f"{listed(terms[unsure], 8)}: no interval, because a level or a combination that it "
             "compares lies in a single row or cluster, which shows no spread."
+        )
+    if facts["by_words"]:
+        yield (
+            "This formula cannot use the encoder's predictions of only some rows, and takes the "
+            "word model's. The intervals hold. Adapting without --encoder_rows may narrow them."
         )
     if names := facts["without_effect"]:
         yield f"{listed(names)}: no marginal effect, as a condition or a date has several terms."

@@ -46,7 +46,10 @@ _OTHER_ROWS = 10_000
 
 
 class Regression:
-    """One formula on one measurement."""
+    """One formula on one measurement.
+
+    Once it is fitted, `is_by_words` says whether it had to do without an encoder's predictions.
+    """
 
     def __init__(
         self, measurement: Measurement, formula: str, family: Family, question: Question
@@ -76,11 +79,13 @@ class Regression:
         )
         self._has_measured_terms = not matrices.is_known.all()
         self._imputer = self._refiner = None
+        self.is_by_words = False
         if len(chosen.answered) < len(chosen.rows):
             if self._has_measured_terms and question.unit and family is not LINEAR:
                 raise ModaError("With --unit, a measured predictor needs --family=linear.")
             found = distributions_of(chosen, matrices, probabilities, supports, question.seed)
             self._imputer = Imputer(matrices, found, question.seed)
+            self.is_by_words = bool(measurement.refined)
             if measurement.refined and not self._has_measured_terms:
                 found = distributions_of(chosen, matrices, best, supports, question.seed)
                 _, random = measurement.refined[0].random.within(chosen.rows)
@@ -150,7 +155,9 @@ class Regression:
             refined, imputed = self._refiner.refined(imputer, cases, imputed, draws)
             with suppress(UnsettledError):  # A small level's refined share may lie outside 0 to 1.
                 table = prepared(refined, grouping, names)
-                return solve(self.family, table, grouping, names, sample._replace(imputed=imputed))
+                found = solve(self.family, table, grouping, names, sample._replace(imputed=imputed))
+                self.is_by_words = False
+                return found
         return solve(self.family, prepared(cases, grouping, names), grouping, names, sample)
 
     def _labels_only(

@@ -1,8 +1,8 @@
 """A measured outcome's imputations, where an encoder read only a random part of the table.
 
-A score is linear in the outcome, so the correction of `two_phases` carries over to it. The table's
-sandwich then holds the variance that the random part adds. Measured predictors keep the word
-model's imputations, which are less precise and as sound.
+The estimating equation is linear in the outcome, so the correction of `two_phases` carries over.
+The sandwich then holds the variance that the random part adds. Measured predictors keep the word
+model's imputations, which are less precise and as valid.
 """
 
 from __future__ import annotations

@@ -20,7 +20,7 @@ REMEMBERED_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class Memory:
-    """Rows of `width` numbers by their texts: the recent ones here, and all of them on disk.
+    """A cache from a text to a row of `width` numbers. Recent rows are in memory, and all on disk.
 
     Attributes:
         most_bytes: Of the recent ones.
