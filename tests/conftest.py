@@ -7,15 +7,15 @@ import tarfile
 import tempfile
 from typing import NamedTuple
 
-# Each core runs a worker of its own, where idle BLAS threads would only spin. Most programs run
-# once, on little data, so optimising them takes longer than it saves. Imports read these settings.
-os.environ |= {"OPENBLAS_NUM_THREADS": "1", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+# Each core runs a worker of its own, so BLAS threads would only spin. NumPy reads this on import.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import pytest
 from hypothesis import settings
 
 import moda_jax
 from moda_jax.cli.main import main
+from moda_jax.instruments.networks.network import Network
 from moda_jax.runtime.cache import keep_compiled_programs
 from moda_jax.training import demo_corpus
 from tests import corpora
@@ -33,6 +33,20 @@ os.environ |= {"HF_HUB_CACHE": HUB_CACHE.name, "HF_HUB_OFFLINE": "1", "MODA_PREC
 def _private_cache(tmp_path_factory):
     os.environ["MODA_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     keep_compiled_programs()  # For the processes that tests start.
+
+
+@pytest.fixture
+def texts_read(monkeypatch, tmp_path):
+    """What any network reads, starting from an empty store of features."""
+    found, read = [], Network._read
+
+    def recorded(network, texts):
+        found.extend(texts.to_pylist())
+        return read(network, texts)
+
+    monkeypatch.setenv("MODA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(Network, "_read", recorded)
+    return found
 
 
 @pytest.fixture(scope="session")

@@ -41,7 +41,7 @@ from moda_jax.stats.intervals import Interval, wilson
 from moda_jax.study.labels import Labels
 from moda_jax.study.rating import Rating
 
-_MODELS = ("before", "bias", "after", "encoder")
+_MODELS = ("before", "bias", "after")
 
 
 @dataclass(frozen=True)
@@ -215,7 +215,7 @@ def _of_classes(
         accuracy,
         shares,
         *by_group,
-        {name: found.get(name) for name in _MODELS},
+        dict.fromkeys(_MODELS) | found,
         baseline_of(sample, predicted),
         confusion_matrix(sample.values, predicted, len(shares)).tolist(),
         calibration(sample.values, probabilities, sample.draws.design.weights, level),
@@ -263,7 +263,7 @@ def _of_rating(
         (rating.low, rating.high),
         {name: group for name, (group, _) in groups.items()} if members else None,
         gaps if members else None,
-        {name: found.get(name) for name in _MODELS} if found else None,
+        dict.fromkeys(_MODELS) | found if found else None,
         budget if found else None,
     )
 

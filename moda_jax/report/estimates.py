@@ -117,7 +117,7 @@ def compared_models(record: Json) -> dict[str, Json]:
     if metrics["before"]:
         models = {"before adapting": metrics["before"], "adapted by bias": metrics["bias"]}
         result = f"adapted by {record['method']}"
-    if metrics["encoder"]:
+    if "encoder" in metrics:
         return models | {result: metrics["encoder"], "mixed with the word model": metrics["after"]}
     return models | {result: metrics["after"]}
 

@@ -77,7 +77,7 @@ def _section(record: Json, moves: dict[str, list[Move]]) -> dict[str, Any]:
         compared = {when: record["metrics"][when] for when in ("before", "after")}
         shown["by_class"] = by_class_table(
             compared
-            if compared["before"] and not record["metrics"]["encoder"]
+            if compared["before"] and "encoder" not in record["metrics"]
             else {"": compared["after"]}
         )
         shown["accuracies"] = [(name, model["accuracy"]) for name, model in models.items()]

@@ -294,7 +294,7 @@ def _adapted_bundle(model: Bundle, adapted: Adapted, estimates: dict[str, Any]) 
     facts, texts = None, adapted.texts
     if adapted.adapter is not None:
         records, metrics = records_of(estimates), estimates.get("metrics")
-        accuracy = metrics and (metrics["encoder"] or metrics["after"]).get("accuracy")
+        accuracy = metrics and metrics.get("encoder", metrics["after"]).get("accuracy")
         facts = AdaptationFacts(
             adapted.method,
             estimates["rows"],

@@ -118,18 +118,6 @@ def test_a_long_text_is_the_mean_of_its_windows_unless_cut(tiny_bert):
     assert_allclose(replace(model, cut=True).network.features(texts).values[2], first, atol=1e-5)
 
 
-@pytest.fixture
-def texts_read(monkeypatch):
-    read, original = [], network.Network._read
-
-    def spy(self, texts):
-        read.extend(texts.to_pylist())
-        return original(self, texts)
-
-    monkeypatch.setattr(network.Network, "_read", spy)
-    return read
-
-
 @pytest.mark.parametrize("method", ["auto", "bias", "finetune"])
 def test_adapt_reads_each_unlabelled_text_once(tiny_bert, target, texts_read, method):
     rows = corpora.partly_labelled(target[:200], 20)

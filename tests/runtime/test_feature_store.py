@@ -10,7 +10,6 @@ from numpy.testing import assert_array_equal
 import moda_jax
 from moda_jax import ModaError
 from moda_jax.instruments.networks.memory import Memory
-from moda_jax.instruments.networks.network import Network
 from moda_jax.runtime import feature_store
 from moda_jax.runtime.feature_store import store_features, store_folder, stored_features
 from tests.corpora import partly_labelled
@@ -20,18 +19,6 @@ from tests.corpora import partly_labelled
 def _empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("MODA_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv("MODA_FEATURES_GB", raising=False)
-
-
-@pytest.fixture
-def texts_read(monkeypatch):
-    found, read = [], Network._read
-
-    def recorded(network, texts):
-        found.extend(texts.to_pylist())
-        return read(network, texts)
-
-    monkeypatch.setattr(Network, "_read", recorded)
-    return found
 
 
 def batch(number, count=100):

@@ -11,7 +11,6 @@ from scipy import stats
 
 import moda_jax
 from moda_jax import ModaError
-from moda_jax.instruments.networks.network import Network
 from tests import corpora
 from tests.corpora import with_labels
 
@@ -168,19 +167,15 @@ def test_codes_in_a_file_of_ids(study):
 
 
 def test_several_variables_share_one_pass_one_result_and_one_bundle(
-    study, tiny_bert, moda, monkeypatch
+    study, tiny_bert, moda, texts_read
 ):
-    read, original = [], Network._read
-    monkeypatch.setattr(
-        Network, "_read", lambda self, t: read.extend(t.to_pylist()) or original(self, t)
-    )
     with_labels(study, "tone,codes,stars").to_csv("mine.csv", index=False)
     run = moda(
         f"adapt --data=mine.csv --label_column=tone,codes,stars --ratings=stars --base={tiny_bert} "
         "--by=party --out=r"
     )
     assert run.status == 0, run.err
-    assert len(read) == len({*read}) >= study["text"].nunique()
+    assert len(texts_read) == len({*texts_read}) >= study["text"].nunique()
     with open("r/estimates.json") as file:  # noqa: PTH123
         found = json.load(file)["variables"]
     assert [*found] == ["tone", "attack", "immigration", "stars"]
