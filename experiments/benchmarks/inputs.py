@@ -14,7 +14,7 @@ from moda_jax.training.vectors.generic import generic_vectors
 
 KINDS = ("usual", "long", "classes", "domains", "script")
 
-_TEXTS_IN_A_LONG_ONE, _DOMAINS, _BATCH = 100, 100, 50_000
+_TEXTS_IN_A_LONG_ONE, _DOMAINS, _BATCH = (6, 100), 100, 50_000
 _CYRILLIC = str.maketrans(ascii_letters, "".join(chr(0x430 + n % 26) for n in range(52)))
 
 
@@ -23,7 +23,7 @@ def batches(
 ) -> Iterator[pa.Table]:
     """Nearly all texts differ: each joins halves of two that are neighbours by label and domain.
 
-    `long` has the same words in a hundredth of the rows, `classes` has that many, `domains` has
+    `long` joins 6 to 100 texts in each of fewer rows, `classes` has that many, `domains` has
     100 domains, and `script` is in Cyrillic letters. `labelled` random rows keep their label.
     """
     rng, corpus = np.random.default_rng([rows, seed]), corpus.sort_values(["label", "domain"])
@@ -32,7 +32,7 @@ def batches(
     ).str.split()
     starts = pa.array([" ".join(each[: len(each) // 2]) for each in words])
     ends = pa.array([" ".join(each[len(each) // 2 :]) for each in words])
-    parts = _TEXTS_IN_A_LONG_ONE if kind == "long" else 1
+    parts = int(np.clip(rows // 30, *_TEXTS_IN_A_LONG_ONE)) if kind == "long" else 1
     rows = max(rows // parts, min(rows, 30))
     has_label = rng.permutation(rows) < labelled
     for start in range(0, rows, _BATCH):

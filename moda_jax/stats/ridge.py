@@ -8,13 +8,15 @@ from __future__ import annotations
 from typing import NamedTuple, cast
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cholesky, eigh, solve_triangular
 from scipy.sparse import csr_array
 
 from moda_jax.shapes import Float, Int
 
 # With more rows than this, only so many features are used: those with the most variance.
 _MOST_AXES = 2048
+# More rows than this take half the time in single precision, and the ridges keep that accurate.
+_MOST_ROWS_IN_DOUBLE = 1000
 # Keeps a fit to one or two rows defined, and does nothing else.
 _INTERCEPT_PENALTY = 0.01
 
@@ -138,27 +140,28 @@ def _principal_axes(
     features = cast(np.ndarray, features.astype(float))
     rows, width = cast(tuple[int, int], features.shape)
     mean, squares = features.sum(0) / rows, (features**2).sum(0)
+    kind = np.float32 if rows > _MOST_ROWS_IN_DOUBLE else np.float64
     if rows <= min(width, _MOST_AXES):
-        variances, vectors = _eigenvectors(_centred(_dense(features @ features.T)), squares.sum())
-        dual = vectors / np.sqrt(variances)
+        gram = _centred(_dense(features @ features.T))
+        variances, vectors = _eigenvectors(gram.astype(kind), squares.sum())
+        dual = vectors / np.sqrt(variances, dtype=float)
         return features.T @ dual - np.outer(mean, dual.sum(0)), vectors * np.sqrt(variances)
     kept = np.argsort(rows * mean**2 - squares, kind="stable")[:_MOST_AXES]
     used = features[:, kept]
     scatter = _dense(used.T @ used) - rows * np.outer(mean[kept], mean[kept])
-    vectors = _eigenvectors(scatter, squares.sum())[1]
+    vectors = _eigenvectors(scatter.astype(kind), squares.sum())[1]
     axes = np.zeros((width, vectors.shape[1]))
     axes[kept] = vectors
-    # So many rows take half the time in single precision, and the ridges keep that accurate.
-    kind = np.float32 if rows > _MOST_AXES else float
-    rotated = used.astype(kind) @ np.ascontiguousarray(vectors, kind)
+    rotated = used.astype(kind) @ np.ascontiguousarray(vectors)
     rotated -= (mean[kept] @ vectors).astype(kind)
     return axes, rotated
 
 
 def _eigenvectors(matrix: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
-    """Without those that only rounding gives, which is small beside the features' `scale`."""
-    values, vectors = np.linalg.eigh(matrix)
-    return values[values > 1e-10 * scale], vectors[:, values > 1e-10 * scale]
+    """Without those that only rounding gives, in this matrix or in features of this `scale`."""
+    values, vectors = eigh(matrix, driver="evd", check_finite=False)
+    is_real = values > max(1e-10 * scale, 10 * np.finfo(matrix.dtype).eps * values.max(initial=0))
+    return values[is_real], vectors[:, is_real]
 
 
 def _centred(gram: Float[np.ndarray, "rows rows"]) -> Float[np.ndarray, "rows rows"]:

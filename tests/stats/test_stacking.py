@@ -15,7 +15,9 @@ from moda_jax.stats.weighing import Weighing, weigh
 
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
 @pytest.mark.parametrize(("rows", "width"), [(30, 50), (60, 4)])
-def test_a_ridge_gives_what_refitting_would(rows, width, form):
+@pytest.mark.parametrize("most_in_double", [0, 1000])
+def test_a_ridge_gives_what_refitting_would(rows, width, form, most_in_double, monkeypatch):
+    monkeypatch.setattr("moda_jax.stats.ridge._MOST_ROWS_IN_DOUBLE", most_in_double)
     rng = np.random.default_rng(0)
     features = rng.poisson(1, (rows, width)) * 7.0
     outcomes, folds = rng.normal(size=(rows, 2)) + features[:, :2] / 7, np.arange(rows) % 3
