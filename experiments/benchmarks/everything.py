@@ -140,7 +140,8 @@ def timed(work: Work, given: dict[str, Any], folder: Path, in_python: bool) -> d
 
 def measure(corpus: pd.DataFrame, model: str, kind: str, folder: Path) -> Iterator[dict[str, Any]]:
     def table_of(rows: int, seed: int = 0) -> pd.DataFrame:
-        return pa.concat_tables(inputs.batches(corpus, kind, rows, rows, seed)).to_pandas()
+        classes = min(50, _ROWS[model] // 6)  # More would be taken for ids in a small table.
+        return pa.concat_tables(inputs.batches(corpus, kind, rows, rows, seed, classes)).to_pandas()
 
     is_usual, rows = kind == "usual", _ROWS[model]
     sizes = [*map(int, SIZES.value or ([rows, 10 * rows] if is_usual else [rows]))]

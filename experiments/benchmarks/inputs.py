@@ -24,7 +24,7 @@ def batches(
     """Nearly all texts differ: each joins halves of two that are neighbours by label and domain.
 
     `long` joins 6 to 100 texts in each of fewer rows, `classes` has that many, `domains` has
-    100 domains, and `script` is in Cyrillic letters. `labelled` random rows keep their label.
+    up to 100, and `script` is in Cyrillic letters. `labelled` random rows keep their label.
     """
     rng, corpus = np.random.default_rng([rows, seed]), corpus.sort_values(["label", "domain"])
     words = (
@@ -46,7 +46,7 @@ def batches(
         if kind == "classes":
             labels = np.char.add("c", (first * classes // len(corpus)).astype(str))
         if kind == "domains":
-            domains = rng.integers(0, _DOMAINS, count).astype(str)
+            domains = rng.integers(0, min(_DOMAINS, rows // 5), count).astype(str)
         yield pa.table(
             {
                 "text": pc.binary_join_element_wise(*pieces, " "),
