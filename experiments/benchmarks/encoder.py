@@ -37,6 +37,7 @@ from moda_jax.training.networks.run import Run
 WORK = flags.DEFINE_list("work", ["scoring", "fine-tuning"], "What to time.")
 TEXTS = flags.DEFINE_list("texts", ["short", "long", "mixed"], "Kinds of text.")
 TOKENS = flags.DEFINE_integer("tokens", 8000, "Tokens at a width of 768. Half that gets 4 times.")
+BATCHES = flags.DEFINE_list("batches", ["random", "grouped"], "The fine-tuning peer's batches.")
 PEERS = flags.DEFINE_list("peers", ["onnx", "ctranslate2"], "Peers besides PyTorch, on a CPU.")
 
 _BASES = ("FacebookAI/roberta-base", "sentence-transformers/all-MiniLM-L6-v2")
@@ -77,7 +78,7 @@ def systems(
     on_cpu = peers.DEVICE == "cpu"
     if work == "fine-tuning":
         yield f"Moda {precision()}", moda_epoch(folder, precision())
-        for batches in ("random", "grouped"):
+        for batches in BATCHES.value:
             epoch = peers.pytorch_epoch(folder, precision(), _SCHEDULE.batch, batches == "grouped")
             yield f"PyTorch {precision()}, {batches} batches", epoch
         return
