@@ -25,7 +25,7 @@ from absl import flags
 import moda_jax
 from experiments import common, results
 from experiments.benchmarks import inputs
-from experiments.benchmarks.timing import remember_no_texts, time_call, time_module
+from experiments.benchmarks.timing import as_flags, remember_no_texts, time_call, time_module
 from moda_jax.io.tables.writing import write_table
 
 
@@ -127,7 +127,7 @@ def call(verb: str, given: dict[str, Any]) -> None:
 def timed(work: Work, given: dict[str, Any], folder: Path, in_python: bool) -> dict[str, float]:
     costs = {}
     if work.is_command:
-        words = [f"--{flag}" + f"={value}" * (value is not True) for flag, value in given.items()]
+        words = as_flags(given)
         if work.out:
             out = folder / "out" / (work.out + ".csv" * (given.get("format") == "lexicon"))
             words.append(f"--out={out}")

@@ -19,7 +19,7 @@ from absl import flags
 import moda_jax
 from experiments import common, results
 from experiments.benchmarks import inputs
-from experiments.benchmarks.timing import time_call, time_module
+from experiments.benchmarks.timing import as_flags, time_call, time_module
 
 _SMALLER = {"classes": 5, "variables": 5, "labels": 250}
 
@@ -62,8 +62,7 @@ def measure(corpus: pd.DataFrame, axis: str, size: int) -> Iterator[dict[str, An
             if work == "train" and axis != "classes":
                 continue
             verb, out = work.split()[0], Path(folder, work + ".csv" * (work == "predict"))
-            words = [f"--{flag}" + f"={each}" * (each is not True) for flag, each in given.items()]
-            command = time_module("moda_jax", verb, *words, f"--out={out}", repeats=1)
+            command = time_module("moda_jax", verb, *as_flags(given), f"--out={out}", repeats=1)
             (call := partial(getattr(moda_jax, verb), **given))()
             seconds = {"command": command.seconds, "function": time_call(call, repeats=1).seconds}
             yield {"axis": axis, "work": work, "size": size, **seconds}

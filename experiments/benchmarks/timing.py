@@ -73,6 +73,11 @@ def time_module(*arguments: object, repeats: int | None = None, **environment: s
     return statistics.median_low(runs)
 
 
+def as_flags(keywords: dict[str, object]) -> list[str]:
+    """A function's keywords as its command's flags."""
+    return [f"--{name}" + f"={value}" * (value is not True) for name, value in keywords.items()]
+
+
 def compared(work: str, ours: Cost, peer: Cost) -> dict[str, object]:
     return {
         "work": work,

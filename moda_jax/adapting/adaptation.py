@@ -109,9 +109,10 @@ def adapt_instrument(
     longest, others = max(labels, key=len), COMPARED_ROWS
     if how.trains_layers:
         others = _COMPARED_BEFORE_TRAINING if len(longest.answered) >= _FEWEST_TO_COMPARE else 0
-    compared = longest.draws.with_others(seed, others)
     if part:
         compared = np.union1d(longest.draws.rows, part.random.rows[:others])
+    else:
+        compared = longest.draws.with_others(seed, others)
     if not len(labelled):
         reader = TableReader(instrument, table, text_columns)
         return _without_labels(reader, longest.variable, prior, compared)

@@ -55,10 +55,10 @@ def warn_if_long(instrument: Instrument, table: pa.Table, text_columns: Sequence
 
 def adapt_on_part(model: Bundle, given: LabelledTable, method: str, count: int) -> Adapted:
     """Adapt the model on the labelled rows and `count` others, and a word model on all the rows."""
-    table, labels, chosen = given.table, given.labels, given.chosen(model.instrument)
     if not has_encoder(model.instrument):
         warn("This model has no encoder, so --encoder_rows changes nothing.")
         return adapt_instrument(model.instrument, given, method)
+    table, labels, chosen = given.table, given.labels, given.chosen(model.instrument)
     own = [*(each.draws.rows for each in labels), *(each.table_rows for each in chosen)]
     labelled = np.unique(np.concatenate(own))
     if len(labelled) + count >= len(table):

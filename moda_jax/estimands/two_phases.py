@@ -58,8 +58,9 @@ def predicted_among(
     inside, design = random.design_within(members)
     read, values = random.rows[inside], values.astype(float)
     expansions = design.weights * random.weights_of(members).sum() / random.weights_of(read)
-    values[np.searchsorted(members, read)] += expansions[:, None] * gains(read)
-    return Predicted(values, plain.labelled + gains(labelled), design.variance(gains(read)))
+    of_read = gains(read)
+    values[np.searchsorted(members, read)] += expansions[:, None] * of_read
+    return Predicted(values, plain.labelled + gains(labelled), design.variance(of_read))
 
 
 def trust_in(random: Draws, sample: Draws) -> float:

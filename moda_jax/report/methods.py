@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from moda_jax.report.sentences import Json, level_text, percent, ratio, records_of
+from moda_jax.report.sentences import Json, level_text, part_read, percent, ratio, records_of
 
 if TYPE_CHECKING:
     from moda_jax.estimands.measurement import Provenance
@@ -120,7 +120,7 @@ def _on_measuring(
     if skipped:
         yield f"Another {skipped:,} were skipped, and the intervals cover any labels for them."
     yield "The model was fitted to these labels, and each labelled text was predicted out of fold."
-    if (read := estimates.get("read_by_encoder")) not in (None, estimates["rows"]):
+    if read := part_read(estimates):
         yield (
             f"Its encoder read {read:,} texts, the labelled ones and random others, and a word "
             "model predicted the rest. Estimates allow for this two-phase sample."

@@ -58,12 +58,18 @@ def headline(estimates: Json) -> str:
     """The result as sentences for a paper. They name the three largest classes."""
     weights = estimates.get("settings", {}).get("weight_column")
     weighted = f"All figures are weighted by {weights}." * bool(weights)
-    return " ".join(filter(None, [_headline(estimates), on_part_read(estimates), weighted]))
+    return " ".join(filter(None, [_headline(estimates), _on_part_read(estimates), weighted]))
 
 
-def on_part_read(estimates: Json) -> str:
+def part_read(estimates: Json) -> int | None:
+    """The number of rows that the encoder read, if it did not read them all."""
+    read = estimates.get("read_by_encoder")
+    return None if read == estimates["rows"] else read
+
+
+def _on_part_read(estimates: Json) -> str:
     """What `--encoder_rows` changed, if anything."""
-    if (read := estimates.get("read_by_encoder")) in (None, estimates["rows"]):
+    if not (read := part_read(estimates)):
         return ""
     own = (estimates.get("metrics") or {}).get("encoder") or {}
     skill = (
